@@ -1,0 +1,60 @@
+"""Non-autoregressive translation for Hugging Face Transformers. Importing it registers its models and pipeline."""
+
+import importlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
+
+from hf_nat import ops
+from hf_nat.decoding import NatGenerationConfig
+from hf_nat.inference.pipeline import register_pipeline
+from hf_nat.modeling import (
+    DatConfig,
+    DatForConditionalGeneration,
+    ResidualM2M100Config,
+    ResidualM2M100ForConditionalGeneration,
+    StockConfigLoader,
+)
+from hf_nat.tokenization import NatTokenizer, train_tokenizer
+from hf_nat.version import __version__
+
+if TYPE_CHECKING:
+    from hf_nat.data import read_corpus
+    from hf_nat.synthesis import pivot_back_translate
+
+DEMO_MODEL = str(Path(__file__).parent / "demo")
+
+__all__ = [
+    "DEMO_MODEL",
+    "DatConfig",
+    "DatForConditionalGeneration",
+    "NatGenerationConfig",
+    "NatTokenizer",
+    "ResidualM2M100Config",
+    "ResidualM2M100ForConditionalGeneration",
+    "StockConfigLoader",
+    "__version__",
+    "ops",
+    "pivot_back_translate",
+    "read_corpus",
+    "train_tokenizer",
+]
+
+# These need `datasets`, which is slow to import.
+_LAZY_MODULES = {"read_corpus": "hf_nat.data", "pivot_back_translate": "hf_nat.synthesis"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY_MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_LAZY_MODULES[name]), name)
+
+
+for _model_class in DatForConditionalGeneration, ResidualM2M100ForConditionalGeneration:
+    _config_class = _model_class.config_class
+    AutoConfig.register(_config_class.model_type, _config_class)
+    AutoModel.register(_config_class, _model_class)
+    AutoModelForSeq2SeqLM.register(_config_class, _model_class)
+    AutoTokenizer.register(_config_class, tokenizer_class=NatTokenizer)
+register_pipeline()

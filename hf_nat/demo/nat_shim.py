@@ -1,0 +1,1 @@
+from hf_nat import DatConfig, DatForConditionalGeneration  # noqa: F401

@@ -1,0 +1,57 @@
+"""What makes a folder one of this package's checkpoints: a format version, whole weights, and a shim."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from transformers import PreTrainedModel
+
+from hf_nat.tokenization.tokenizer import NeverCopied
+
+FORMAT_VERSION = 1
+SHIM_FILE = "nat_shim.py"
+
+
+def check_format_version(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This checkpoint has format {version}, and this hf_nat reads up to {FORMAT_VERSION}. Upgrade hf_nat."
+        )
+
+
+class CheckpointModel(NeverCopied, PreTrainedModel):
+    """Saves a shim beside the weights. `trust_remote_code=True` imports it, and it imports and so registers hf_nat."""
+
+    def auto_classes(self) -> dict[str, str]:
+        """For each Auto class, the name in `hf_nat` that serves it."""
+        model = type(self).__name__
+        return {"AutoConfig": type(self.config).__name__, "AutoModel": model, "AutoModelForSeq2SeqLM": model}
+
+    @classmethod
+    def from_pretrained(
+        cls, pretrained_model_name_or_path: str | PathLike[str] | None, *args: Any, **kwargs: Any
+    ) -> Any:
+        """Never unpickles, and never leaves a missing weight random."""
+        wants_report = kwargs.pop("output_loading_info", False)
+        kwargs = {"use_safetensors": True, **kwargs, "output_loading_info": True}
+        model, report = super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
+        for kind in "missing", "unexpected":
+            if names := report[f"{kind}_keys"]:
+                raise ValueError(
+                    f"The weights in {pretrained_model_name_or_path} do not match the config: "
+                    f"{len(names)} are {kind}, such as {min(names)}."
+                )
+        return (model, report) if wants_report else model
+
+    def save_pretrained(self, save_directory: str | PathLike[str], is_main_process: bool = True, **kwargs: Any) -> None:
+        classes = self.auto_classes()
+        self.config.auto_map = {auto_class: f"{Path(SHIM_FILE).stem}.{name}" for auto_class, name in classes.items()}
+        if is_main_process:
+            Path(save_directory).mkdir(parents=True, exist_ok=True)
+            names = ", ".join(sorted(set(classes.values())))
+            Path(save_directory, SHIM_FILE).write_text(f"from hf_nat import {names}  # noqa: F401\n")
+        super().save_pretrained(save_directory, is_main_process, **kwargs)
+
+    def _get_files_timestamps(self, working_dir: str | PathLike[str]) -> dict[str, float]:
+        """`push_to_hub=True` uploads only the files that are new since this call, which the shim precedes."""
+        return {name: time for name, time in super()._get_files_timestamps(working_dir).items() if name != SHIM_FILE}

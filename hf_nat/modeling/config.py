@@ -1,0 +1,87 @@
+"""The settings of the backbone that the non-autoregressive models share."""
+
+import dataclasses
+from typing import Any, Literal, get_args, get_origin
+
+from transformers import PreTrainedConfig
+
+from hf_nat.modeling.checkpoint_format import FORMAT_VERSION, NeverCopied, check_format_version
+
+_SIZES = (
+    "vocab_size",
+    "hidden_size",
+    "intermediate_size",
+    "num_attention_heads",
+    "encoder_layers",
+    "decoder_layers",
+    "max_sentence_length",
+)
+
+
+class NatConfig(NeverCopied, PreTrainedConfig):
+    """The defaults are this package's network. Each docstring entry marked "paper" gives the published choice.
+
+    Args:
+        max_sentence_length: the most tokens in a sentence, its tag and end token included.
+        pre_norm: normalise each block's input, or else its output.
+        positions: "rotary", in every attention, or (paper) "learned", added to the inputs.
+        copy_encoder_states: give each blank decoder position the encoder state beneath it. Paper: false.
+        decoder_tag: how the target language's tag joins each decoder input: "add", (paper) "concatenate", or "none".
+        encoder_regulariser_weight: pulls together the mean encoder states of a sentence and of its translation.
+        trained_directions: those that had real pairs, such as "en-de". Training records them.
+        pivot_routes: for a direction, the language that scored better on validation than a direct pass.
+        format_version: of the checkpoint's files.
+    """
+
+    vocab_size: int = 8000
+    hidden_size: int = 256
+    intermediate_size: int = 1024
+    num_attention_heads: int = 4
+    encoder_layers: int = 6
+    decoder_layers: int = 2
+    max_sentence_length: int = 256
+    pre_norm: bool = True
+    positions: Literal["rotary", "learned"] = "rotary"
+    copy_encoder_states: bool = True
+    decoder_tag: Literal["add", "concatenate", "none"] = "add"
+    dropout: float = 0.1
+    attention_dropout: float = 0.0
+    activation_dropout: float = 0.0
+    initializer_range: float = 0.02
+    encoder_regulariser_weight: float = 0.0
+    trained_directions: list[str] = dataclasses.field(default_factory=list)
+    pivot_routes: dict[str, str] = dataclasses.field(default_factory=dict)
+    format_version: int = FORMAT_VERSION
+
+    bos_token_id: int = 0
+    pad_token_id: int = 1
+    eos_token_id: int = 2
+    mask_token_id: int = 3
+    is_encoder_decoder: bool = True
+    tie_word_embeddings: bool = True
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        super().__post_init__(**kwargs)
+        check_format_version(self.format_version)
+        self.check()
+
+    def check(self) -> None:
+        """Refuse settings that cannot work. Models call this again, since a config can change after it is made."""
+        for field in dataclasses.fields(self):
+            if get_origin(field.type) is Literal:
+                choices = get_args(field.type)
+                self._require(field.name, getattr(self, field.name) in choices, f"one of {', '.join(choices)}")
+        for name in _SIZES:
+            self._require(name, isinstance(getattr(self, name), int) and getattr(self, name) > 0, "a positive integer")
+        for name in "dropout", "attention_dropout", "activation_dropout":
+            self._require(name, 0 <= getattr(self, name) < 1, "at least 0 and under 1")
+        multiple = self.num_attention_heads * (4 if self.positions == "rotary" else 1)
+        self._require("hidden_size", self.hidden_size % multiple == 0, f"a multiple of {multiple} with these heads")
+
+    def _require(self, name: str, holds: bool, expectation: str) -> None:
+        if not holds:
+            raise ValueError(f"`{name}` must be {expectation}, not {getattr(self, name)!r}.")
+
+    @property
+    def head_size(self) -> int:
+        return self.hidden_size // self.num_attention_heads

@@ -1,0 +1,115 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+from helpers import PAPER, SENTENCES, run_python, tiny_dat, weights_in
+from safetensors.torch import save_file
+from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
+
+import hf_nat
+from hf_nat.modeling.loading import load_checkpoint
+
+
+def test_auto_classes_load_the_demo():
+    assert type(AutoConfig.from_pretrained(hf_nat.DEMO_MODEL)) is hf_nat.DatConfig
+    assert type(AutoTokenizer.from_pretrained(hf_nat.DEMO_MODEL)) is hf_nat.NatTokenizer
+    for auto_class in AutoModel, AutoModelForSeq2SeqLM:
+        model = auto_class.from_pretrained(hf_nat.DEMO_MODEL)
+        assert (type(model), model.dtype) == (hf_nat.DatForConditionalGeneration, torch.float32)
+        assert model.lm_head.weight is model.embedding.weight
+    assert {weight.dtype for weight in weights_in(hf_nat.DEMO_MODEL).values()} == {torch.float16}
+
+
+@pytest.mark.parametrize("settings", [{}, PAPER, {"graph_size": "predicted", "max_link_length": 4}])
+def test_saving_keeps_weights_config_and_search(tmp_path, settings):
+    model, source = tiny_dat(**settings), torch.tensor([[4, 12, 13, 2]])
+    model.generation_config.method = "greedy"
+    model.save_pretrained(tmp_path)
+    loaded = AutoModel.from_pretrained(tmp_path)
+    torch.testing.assert_close(dict(loaded(source)), dict(model(source)))
+    assert (type(loaded.generation_config), loaded.generation_config.method) == (hf_nat.NatGenerationConfig, "greedy")
+
+
+FRESH_PROCESS = """
+import sys
+from transformers import pipeline
+pipe = pipeline("translation_en_to_de", model=sys.argv[1], trust_remote_code=True, engine="eager")
+print(pipe("Where is the station?")[0]["translation_text"])
+pipe.save_pretrained(sys.argv[2])
+"""
+
+
+def test_a_fresh_process_loads_through_the_shim_and_saves_no_source(tmp_path):
+    result = run_python("-c", FRESH_PROCESS, hf_nat.DEMO_MODEL, tmp_path, input="")
+    assert result.stdout == "Wo ist der Bahnhof?\n"
+    assert [file.name for file in tmp_path.glob("*.py")] == ["nat_shim.py"]
+    saved, shipped = (json.loads(Path(folder, "config.json").read_text()) for folder in (tmp_path, hf_nat.DEMO_MODEL))
+    assert saved["auto_map"] == shipped["auto_map"]
+    assert "custom_pipelines" not in saved
+
+
+def test_importing_loads_no_heavy_library():
+    heavy = {"datasets", "evaluate", "matplotlib", "numba", "onnxruntime", "hf_nat.ops.dag_triton"}
+    assert run_python("-c", f"import sys, hf_nat; print({heavy} & set(sys.modules))").stdout == "set()\n"
+
+
+def test_the_shim_never_counts_as_already_uploaded(tmp_path):
+    model = tiny_dat()
+    model.save_pretrained(tmp_path)
+    assert set(model._get_files_timestamps(tmp_path)) == {file.name for file in tmp_path.iterdir()} - {"nat_shim.py"}
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        ("missing weight", "1 are missing"),
+        ("cut short", "damaged or cut short"),
+        ("newer", "Upgrade hf_nat"),
+        ("pickle", "safetensors"),
+        ("no tokenizer", "tokenizer"),
+    ],
+)
+def test_a_bad_checkpoint_never_gives_random_weights(tmp_path, damage, message):
+    folder = Path(shutil.copytree(hf_nat.DEMO_MODEL, tmp_path / "model"))
+    file, weights = folder / "model.safetensors", weights_in(hf_nat.DEMO_MODEL)
+    if damage == "missing weight":
+        save_file({name: weight for name, weight in weights.items() if name != "link_head.gate.bias"}, file)
+    elif damage == "cut short":
+        file.write_bytes(file.read_bytes()[:1_000_000])
+    elif damage == "newer":
+        config = folder / "config.json"
+        config.write_text(json.dumps(json.loads(config.read_text()) | {"format_version": 2}))
+    elif damage == "no tokenizer":
+        (folder / "tokenizer.json").unlink()
+    else:
+        file.unlink()
+        torch.save(weights, folder / "pytorch_model.bin")
+    with pytest.raises((ValueError, OSError), match=message):
+        load_checkpoint(folder)
+
+
+def test_the_stock_seq2seq_trainer_trains_and_generates(tokenizer, tmp_path):
+    rows = [tokenizer(text, text_target=text, tgt_lang="en") for text in SENTENCES[:2] * 4]
+    model = tiny_dat(vocab_size=len(tokenizer), initializer_range=0.02, hidden_size=32)
+    arguments = transformers.Seq2SeqTrainingArguments(
+        tmp_path,
+        max_steps=150,
+        learning_rate=1e-2,
+        predict_with_generate=True,
+        report_to=[],
+        use_cpu=True,
+        disable_tqdm=True,
+    )
+    collator = transformers.DataCollatorForSeq2Seq(tokenizer, model)
+    trainer = transformers.Seq2SeqTrainer(model, arguments, collator, train_dataset=rows, processing_class=tokenizer)
+    trainer.train()
+    assert tokenizer.batch_decode(trainer.predict(rows).predictions, skip_special_tokens=True) == SENTENCES[:2] * 4
+
+    # Evaluation wrote max_length=20 into the generation config, which must not start cutting translations.
+    trainer.save_model(tmp_path)
+    loaded, _ = load_checkpoint(tmp_path)
+    loaded.config.max_link_length = 1
+    assert loaded.generate(torch.tensor([[4] * 30])).shape[1] > 20
