@@ -1,0 +1,89 @@
+"""The fast path on a CPU: the model's own network, exported to ONNX Runtime with int8 matrix products."""
+
+import functools
+
+import numpy as np
+import onnxruntime
+import torch
+from onnx import TensorProto, helper, numpy_helper
+from torch import Tensor, nn
+
+from hf_nat.inference.engine import Engine
+from hf_nat.inference.onnx_export import export_stage
+from hf_nat.inference.onnx_modules import lowered
+from hf_nat.ops.threads import map_in_threads
+
+MAX_THREADS_PER_SENTENCE = 4
+
+
+class Int8Network:
+    """A lowered model, with sessions made as its stages are first run."""
+
+    def __init__(self, model: nn.Module) -> None:
+        if not all(weight.isfinite().all() for weight in model.parameters()):  # Rounding to int8 would hide that.
+            raise FloatingPointError("The model's weights are damaged: some are not finite.")
+        with torch.inference_mode(False):
+            network = lowered(model, safe_weight_range())
+        export = functools.cache(functools.partial(export_stage, network))
+        self.session = functools.cache(lambda stage, types, threads: _session(export(stage, types), threads))
+
+
+class Int8Engine(Engine[Int8Network]):
+    """Runs each sentence of a batch by itself, a sentence per core.
+
+    Its activations then get their own int8 scale, so its translation cannot depend on its neighbours. Little is lost:
+    one graph's vertices are rows enough to keep a core's matrix units busy.
+    """
+
+    def derive(self) -> Int8Network:
+        return Int8Network(self.model)
+
+    def run(self, derived: Int8Network, stage: str, *inputs: Tensor) -> tuple[Tensor, ...]:
+        arrays = [tensor.numpy() for tensor in inputs]
+        threads = min(torch.get_num_threads(), MAX_THREADS_PER_SENTENCE) if len(arrays[0]) == 1 else 1
+        with self._lock:
+            session = derived.session(stage, tuple(tensor.dtype for tensor in inputs), threads)
+        names = [slot.name for slot in session.get_inputs()]
+        masks = [array if array.dtype == bool else arrays[index + 1] for index, array in enumerate(arrays)]
+        lengths = [mask.sum(1).tolist() for mask in masks]
+
+        def run_sentence(row: int) -> list[np.ndarray]:
+            feed = zip(names, arrays, lengths, strict=True)
+            return session.run(None, {name: array[row : row + 1, : length[row]] for name, array, length in feed})
+
+        return tuple(map(_batch_of, zip(*map_in_threads(run_sentence, len(arrays[0])), strict=True)))
+
+
+def _batch_of(rows: tuple[np.ndarray, ...]) -> Tensor:
+    """Join outputs for single sentences, padding scores with -inf and ids with 0."""
+    if len(rows) == 1:
+        return torch.from_numpy(rows[0])
+    shape = np.max([row.shape for row in rows], 0)[1:]
+    batch = np.full((len(rows), *shape), -np.inf if rows[0].dtype.kind == "f" else 0, rows[0].dtype)
+    for index, row in enumerate(rows):
+        batch[index : index + 1][tuple(slice(size) for size in row.shape)] = row
+    return torch.from_numpy(batch)
+
+
+def _session(exported: bytes, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # Leave the cores free between calls.
+    return onnxruntime.InferenceSession(exported, options, providers=["CPUExecutionProvider"])
+
+
+@functools.cache
+def safe_weight_range() -> int:
+    """127, or 63 on x86 CPUs without VNNI: those add pairs of int8 products in 16 bits, and saturate silently."""
+    size = 64
+    graph = helper.make_graph(
+        [helper.make_node("MatMulInteger", ["activations", "weights"], ["sums"])],
+        "saturation",
+        [helper.make_tensor_value_info("activations", TensorProto.UINT8, [size, size])],
+        [helper.make_tensor_value_info("sums", TensorProto.INT32, [size, size])],
+        [numpy_helper.from_array(np.full((size, size), 127, np.int8), "weights")],
+    )
+    probe = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 21)])
+    (sums,) = _session(probe.SerializeToString(), 1).run(None, {"activations": np.full((size, size), 255, np.uint8)})
+    return 127 if (sums == size * 255 * 127).all() else 63

@@ -1,0 +1,108 @@
+"""Export a model's stage to ONNX. That takes seconds, so each architecture's graph is cached, without weights."""
+
+import contextlib
+import hashlib
+import logging
+import threading
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx
+import torch
+from huggingface_hub import constants
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from hf_nat import modeling
+from hf_nat.files import replaced_when_whole
+
+logger = logging.getLogger(__name__)
+
+OPSET = 23  # The first with RotaryEmbedding.
+_BOOKKEEPING = {
+    "_name_or_path",
+    "architectures",
+    "auto_map",
+    "dtype",
+    "pivot_routes",
+    "trained_directions",
+    "transformers_version",
+}
+_export_lock = threading.Lock()  # torch.export keeps global state.
+
+
+class Stage(nn.Module):
+    def __init__(self, model: PreTrainedModel, name: str) -> None:
+        super().__init__()
+        self.model, self.name = model, name
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return getattr(self.model, self.name)(*inputs)
+
+
+def export_stage(model: PreTrainedModel, name: str, input_types: tuple[torch.dtype, ...]) -> bytes:
+    """A serialised ONNX model of the stage, for inputs of any (batch, position) shape."""
+    stage = Stage(model, name).eval()
+    path = Path(constants.HF_ASSETS_CACHE, "hf_nat", f"{_architecture_digest(stage)}.onnx")
+    with _export_lock:
+        try:
+            exported = onnx.load(path)
+        except OSError:
+            exported = _export_without_weights(stage, input_types, path)
+    weights = stage.state_dict()
+    for tensor in exported.graph.initializer:
+        if tensor.name in weights:
+            tensor.raw_data = weights[tensor.name].numpy().tobytes()
+    return exported.SerializeToString()
+
+
+def _architecture_digest(stage: Stage) -> str:
+    """Covers all that decides the graph: the modules, their settings and their source."""
+    settings = {name: value for name, value in stage.model.config.to_dict().items() if name not in _BOOKKEEPING}
+    digest = hashlib.sha256(repr((stage.name, stage, sorted(settings.items()), torch.__version__)).encode())
+    for source in sorted([*Path(modeling.__file__).parent.glob("*.py"), *Path(__file__).parent.glob("onnx_*.py")]):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:32]
+
+
+def _export_without_weights(stage: Stage, input_types: tuple[torch.dtype, ...], path: Path) -> onnx.ModelProto:
+    logger.info("Preparing the int8 engine. This takes some seconds, once for each architecture.")
+    with _quietly(), torch.inference_mode(False), torch.no_grad():
+        # Sizes of 0 or 1 would be taken as constants.
+        examples = tuple(torch.ones(2, 5, dtype=dtype) for dtype in input_types)
+        dynamic = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
+        # Optimising would fold weights into constants. ONNX Runtime does that when it loads the graph.
+        program = torch.onnx.export(
+            stage,
+            examples,
+            dynamic_shapes=((dynamic,) * len(examples),),
+            opset_version=OPSET,
+            optimize=False,
+            verbose=False,
+        )
+    assert program is not None
+    exported, weights = program.model_proto, stage.state_dict()
+    for tensor in exported.graph.initializer:
+        if tensor.name in weights:
+            tensor.ClearField("raw_data")
+    for node in exported.graph.node:
+        node.ClearField("metadata_props")  # Stack traces, which are most of the file.
+
+    # With nowhere to write, each process exports for itself.
+    with contextlib.suppress(OSError), replaced_when_whole(path) as partial:
+        onnx.save(exported, partial)
+    return exported
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter remarks on torchvision and on its own deprecations, which a user can do nothing about."""
+    exporter_logger = logging.getLogger("torch.onnx")
+    level = exporter_logger.level
+    exporter_logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        exporter_logger.setLevel(level)

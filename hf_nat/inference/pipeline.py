@@ -1,0 +1,125 @@
+"""`pipeline("translation")`, called as in Transformers 4. Version 5 removed the task."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import torch
+from transformers import AutoModelForSeq2SeqLM, Pipeline, PreTrainedModel, pipelines
+
+from hf_nat.inference.engines import EngineName
+from hf_nat.inference.translator import Translator
+
+TASK = "translation"
+TASK_WITH_LANGUAGES = re.compile(r"translation_(.+)_to_(.+)")
+MAX_CHUNK = 2048  # Texts that are read ahead from a stream and sorted by length together.
+
+
+class NatTranslationPipeline(Pipeline):
+    """Translate with one of this package's models. Any option of a call can also be given here, as its default.
+
+    Args:
+        engine: see `SentenceTranslator`.
+        dtype: compute in this precision, rather than in the engine's.
+    """
+
+    _load_tokenizer = True
+
+    def __init__(
+        self, model: PreTrainedModel, tokenizer: Any = None, *, engine: EngineName = "auto", **kwargs: Any
+    ) -> None:
+        dtype = kwargs.get("dtype")
+        if keep_dtype := dtype not in (None, "auto"):
+            model.to(getattr(torch, dtype) if isinstance(dtype, str) else dtype)  # A model object arrives uncast.
+        kwargs.pop("local_files_only", None)  # `pipeline` uses it for loading, and then passes it on.
+        if languages := TASK_WITH_LANGUAGES.fullmatch(kwargs.get("task", "")):
+            kwargs = {"src_lang": languages[1], "tgt_lang": languages[2], **kwargs}
+        super().__init__(model, tokenizer, **kwargs)
+        self.translator = Translator(self.model, self.tokenizer, engine, keep_dtype)
+        self._defaults = {"batch_size": self._batch_size, **self._forward_params}
+        # Refuse a wrong language or option now, rather than at the first call.
+        self._translate([], **{"tgt_lang": self._any_target(), **self._defaults})
+
+    def __call__(self, inputs: str | Iterable[str], *, num_workers: int | None = None, **options: Any) -> Any:
+        """Give `{"translation_text": ...}` for each text.
+
+        A string, list or tuple gives a list of those. A generator or a dataset gives a lazy iterator of one-item lists.
+
+        Args:
+            tgt_lang: the language to translate into.
+            src_lang: optional. It lets the model go through a pivot language where that is known to be better.
+            via: "direct", or the language to go through.
+            truncation: cut a line that is too long for the model, with a warning, rather than refuse it.
+            batch_size: the most sentences in a batch. By default, batches are filled by their number of tokens.
+            return_tensors: give `translation_token_ids` in place of the text.
+            num_workers, clean_up_tokenization_spaces: accepted, and not needed.
+            options: those of the model's `generate`.
+        """
+        options = self._defaults | options
+        if isinstance(inputs, str | list | tuple):
+            return self._translate([inputs] if isinstance(inputs, str) else inputs, **options)
+        if isinstance(inputs, bytes | Mapping) or not (isinstance(inputs, Iterable) or hasattr(inputs, "__getitem__")):
+            raise TypeError(f"Expected a string or strings to translate, not a {type(inputs).__name__}.")
+        self._translate([], **options)
+        return self._stream(iter(inputs), options)
+
+    def _stream(self, texts: Iterator[Any], options: dict[str, Any]) -> Iterator[list[dict[str, Any]]]:
+        """Read ahead by as many texts as have been answered, so that the first answer waits for no second text."""
+        done = 0
+        while chunk := list(itertools.islice(texts, min(max(1, done), MAX_CHUNK))):
+            yield from (
+                [result] for result in self._translate(map(_text_of_row, chunk), first_number=done + 1, **options)
+            )
+            done += len(chunk)
+
+    def _translate(
+        self,
+        texts: Iterable[str],
+        return_tensors: bool = False,
+        return_text: bool = True,
+        clean_up_tokenization_spaces: bool = False,
+        generate_kwargs: dict[str, Any] | None = None,
+        **options: Any,
+    ) -> list[dict[str, Any]]:
+        translations = self.translator.translate_texts(list(texts), **options, **generate_kwargs or {})
+        if return_tensors:
+            rows = self.translator.tokenizer(text_target=translations).input_ids if translations else []
+            return [{"translation_token_ids": torch.tensor(row)} for row in rows]
+        return [{"translation_text": translation} for translation in translations]
+
+    def _any_target(self) -> str:
+        directions = self.translator.directions
+        return directions[0].target if directions else self.translator.tokenizer.languages[0]
+
+    # The base class's steps, for callers that use them. `__call__` skips them because they cannot sort by length.
+
+    def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        return {}, options, {}
+
+    def preprocess(self, text: str) -> dict[str, str]:
+        return {"text": text}
+
+    def _forward(self, inputs: dict[str, str], **options: Any) -> list[dict[str, Any]]:
+        return self(inputs["text"], **options)
+
+    def postprocess(self, results: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return results
+
+
+def _text_of_row(row: Any) -> Any:
+    if not isinstance(row, Mapping):
+        return row
+    if len(row) != 1:
+        raise ValueError(f"The dataset has the columns {', '.join(row)}. Pass the one to translate: dataset[name].")
+    return next(iter(row.values()))
+
+
+def register_pipeline() -> None:
+    registry = pipelines.PIPELINE_REGISTRY
+    registry.register_pipeline(TASK, NatTranslationPipeline, pt_model=AutoModelForSeq2SeqLM, type="text")
+    getattr(pipelines, "REMOVED_TASKS", {}).pop(TASK, None)
+    # Or saving a pipeline would copy this file, and mark the checkpoint as needing remote code.
+    del NatTranslationPipeline._registered_impl
+    check_task = registry.check_task
+    registry.check_task = lambda task: check_task(TASK if TASK_WITH_LANGUAGES.fullmatch(task) else task)

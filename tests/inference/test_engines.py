@@ -1,0 +1,151 @@
+import copy
+import random
+
+import pytest
+import torch
+from helpers import PAPER, SENTENCES, needs_gpu, tiny_dat
+from huggingface_hub import constants
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hf_nat.inference import SentenceTranslator, cuda_engine, onnx_engine
+from hf_nat.inference.batching import padded, token_batches
+from hf_nat.inference.cuda_engine import CudaGraphEngine, bucket
+from hf_nat.inference.engine import ModelWatch
+from hf_nat.inference.onnx_engine import Int8Engine
+
+PREDICTED_PAPER = {**PAPER, "graph_size": "predicted", "max_sentence_length": 10, "max_link_length": 5}
+
+
+def varied_sentences():
+    generator = random.Random(0)
+    return [" ".join(generator.choices(SENTENCES, k=1 + number % 6)) for number in range(24)]
+
+
+def stage_inputs(rows, ratio=3):
+    ids = padded(rows, 1)
+    return ids, ids != 1, padded([[1] * ratio * len(row) for row in rows], 0).bool()
+
+
+@pytest.mark.parametrize("engine", ["eager", "int8"])
+def test_a_translation_does_not_depend_on_its_batch(demo, tokenizer, engine, two_threads):
+    translator, sentences = SentenceTranslator(demo, tokenizer, engine), varied_sentences()
+    alone = translator.translate(sentences, "de", batch_size=1)
+    assert translator.translate(sentences, "de", batch_size=7) == alone
+    assert translator.translate(sentences[::-1], "de") == alone[::-1]
+
+
+def test_the_default_on_a_cpu_is_int8_and_stays_close_to_float32(demo, tokenizer, monkeypatch):
+    plain = [SentenceTranslator(demo, tokenizer, "eager").translate(SENTENCES, to) for to in tokenizer.languages[1:]]
+    monkeypatch.setattr(demo, "run_stage", None)
+    fast = [SentenceTranslator(demo, tokenizer).translate(SENTENCES, to) for to in tokenizer.languages[1:]]
+    same = [one == other for pair in zip(plain, fast, strict=True) for one, other in zip(*pair, strict=True)]
+    assert sum(same) >= 0.85 * len(same)
+
+
+@pytest.mark.parametrize(("settings", "weight_range"), [({}, None), (PREDICTED_PAPER, None), ({}, 63)])
+def test_int8_graph_is_close_to_the_models_own(settings, weight_range, monkeypatch):
+    if weight_range:
+        monkeypatch.setattr(onnx_engine, "safe_weight_range", lambda: weight_range)
+    model = tiny_dat(vocab_size=23, initializer_range=0.1, **settings)
+    engine, inputs = Int8Engine(model), stage_inputs([[4, 12, 2], [5, 13, 14, 15, 16, 2], [4, 2]])
+    transitions, scores, words = engine("graph_stage", *inputs)
+    expected_transitions, expected_scores, expected_words = model.graph_stage(*inputs)
+    real = inputs[2]
+    torch.testing.assert_close(transitions, expected_transitions, atol=0.05, rtol=0)
+    torch.testing.assert_close(scores[real], expected_scores[real], atol=0.05, rtol=0)
+    assert (words == expected_words)[real].float().mean() > 0.8
+    if model.length_head:
+        assert engine("length_stage", *inputs[:2])[0].tolist() == model.length_stage(*inputs[:2])[0].tolist()
+
+
+def test_int8_follows_the_weights_and_reports_damaged_ones(demo, tokenizer):
+    model = copy.deepcopy(demo)
+    translator = SentenceTranslator(model, tokenizer)
+    german, french = (translator.translate(SENTENCES[:1], to) for to in ("de", "fr"))
+    with torch.no_grad():
+        model.embedding.weight[[5, 6]] = model.embedding.weight[[6, 5]]
+    assert translator.translate(SENTENCES[:1], "de") == french != german
+    with torch.no_grad():
+        model.encoder.layers[0].feed_forward.norm.weight[0] = torch.nan
+    with pytest.raises(FloatingPointError):
+        translator.translate(SENTENCES[:1], "de")
+
+
+CHANGES = {
+    "in place": lambda model: torch.nn.init.zeros_(model.embedding.weight[0]),
+    "through data": lambda model: model.link_head.gate.weight.data.mul_(2),
+    "loaded": lambda model: model.load_state_dict(tiny_dat(1).state_dict()),
+    "assigned": lambda model: model.load_state_dict(tiny_dat(1).state_dict(), assign=True),
+    "cast": lambda model: model.half(),
+    "module": lambda model: setattr(model.link_head, "gate", torch.nn.Linear(16, 2)),
+    "config": lambda model: setattr(model.config, "max_link_length", 2),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_each_kind_of_change_is_noticed(change):
+    model = tiny_dat()
+    watch = ModelWatch(model)
+    model.generate(torch.tensor([[4, 12, 2]]))
+    assert not watch.changed()
+    change(model)
+    assert watch.changed()
+
+
+def test_the_exported_graph_is_cached_without_weights_and_works_without_a_cache(tmp_path, monkeypatch):
+    inputs = stage_inputs([[4, 12, 2]])
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", tmp_path / "file" / "cache")
+    (tmp_path / "file").touch()
+    expected = Int8Engine(tiny_dat(1, vocab_size=20_000))("graph_stage", *inputs)
+
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", tmp_path)
+    Int8Engine(tiny_dat(0, vocab_size=20_000))("graph_stage", *inputs)
+    (cached,) = (tmp_path / "hf_nat").iterdir()
+    assert cached.stat().st_size < 20_000 * 16
+    monkeypatch.setattr(torch.onnx, "export", None)
+    torch.testing.assert_close(Int8Engine(tiny_dat(1, vocab_size=20_000))("graph_stage", *inputs), expected)
+
+
+@pytest.mark.parametrize("settings", [{}, PREDICTED_PAPER])
+def test_cuda_engine_pads_reuses_and_bounds_its_graphs(settings, monkeypatch):
+    """On a CPU, with a capture that recomputes into the same outputs as a replay would."""
+    captures = []
+
+    def capture(compute):
+        captures.append(outputs := compute())
+        return outputs, lambda: [static.copy_(fresh) for static, fresh in zip(outputs, compute(), strict=True)]
+
+    monkeypatch.setattr(cuda_engine, "graph_capturer", lambda device: capture)
+    monkeypatch.setattr(cuda_engine, "MAX_GRAPHS", 2)
+    model, generator = tiny_dat(**settings), random.Random(0)
+    search, counts = model.searcher(CudaGraphEngine(model, torch.float32)), []
+    for lengths in [9, 10, 3, 4, 5, 6], [10, 9, 2, 3, 4], [3], [2, 2], [9, 10, 3, 4, 5, 6]:
+        ids = padded([generator.choices(range(4, 24), k=length) for length in lengths], 1)
+        assert search(ids, ids != 1) == model.searcher()(ids, ids != 1)
+        counts.append(len(captures))
+    assert settings or counts == [1, 1, 2, 3, 4]
+
+
+@needs_gpu
+def test_cuda_graphs_equal_eager_execution(demo, tokenizer):
+    model, sentences = copy.deepcopy(demo).cuda(), varied_sentences()
+    graphs = SentenceTranslator(model, tokenizer, keep_dtype=True)
+    expected = SentenceTranslator(model, tokenizer, "eager").translate(sentences, "de")
+    for batch_size in None, 1, 5, None:
+        assert graphs.translate(sentences, "de", batch_size=batch_size) == expected
+    assert SentenceTranslator(model, tokenizer).translate(SENTENCES[:1], "de") == ["Wo ist der Bahnhof?"]
+
+
+def test_buckets():
+    assert sorted({bucket(size) for size in range(1, 50)}) == [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64]
+    assert all(size <= bucket(size) < 1.5 * size for size in range(1, 5000))
+
+
+@given(st.lists(st.integers(1, 40)), st.integers(1, 100), st.none() | st.integers(1, 5))
+def test_token_batches_cover_everything_within_their_limits(lengths, max_tokens, max_rows):
+    batches = list(token_batches(lengths, max_tokens, max_rows))
+    assert sorted(index for batch in batches for index in batch) == list(range(len(lengths)))
+    assert [lengths[index] for batch in batches for index in batch] == sorted(lengths)
+    for batch in batches:
+        assert len(batch) == 1 or (len(batch) * lengths[batch[-1]] <= max_tokens and len(batch) <= (max_rows or 100))
