@@ -1,0 +1,169 @@
+"""The formats of parallel text. Each reader yields every direction that its file holds."""
+
+import csv
+import itertools
+import json
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import langcodes
+import pyarrow.parquet
+
+from hf_nat.files import open_bytes, read_lines
+from hf_nat.tokenization.languages import language_in_name
+
+SIDES = ("source", "target")
+_NAME_THE_LANGUAGES = "Put them in its name (train.en-de.tsv) or its header, or pass `--languages`."
+
+
+class Pair(NamedTuple):
+    source: str
+    target: str
+    source_lang: str
+    target_lang: str
+    synthetic: bool = False
+
+
+def read_aligned(paths: Sequence[Path], languages: Sequence[str]) -> Iterator[Pair]:
+    """One file for each language, with line n of each saying the same."""
+    counts = [_count_lines(path) for path in paths]
+    if len(set(counts)) > 1:
+        listing = ", ".join(f"{path} has {count}" for path, count in zip(paths, counts, strict=True))
+        raise ValueError(f"Parallel files must have the same number of lines, but {listing}.")
+    for texts in itertools.islice(zip(*map(read_lines, paths), strict=False), counts[0]):
+        yield from _all_directions(languages, texts)
+
+
+def read_tsv(path: Path, languages: Sequence[str] | None) -> Iterator[Pair]:
+    """Quotes are text."""
+    return _read_table(path, ((number, line.split("\t")) for number, line in enumerate(read_lines(path), 1)), languages)
+
+
+def read_csv(path: Path, languages: Sequence[str] | None) -> Iterator[Pair]:
+    reader = csv.reader(read_lines(path), strict=True)
+    try:
+        yield from _read_table(path, ((reader.line_num, cells) for cells in reader), languages)
+    except csv.Error as error:
+        raise ValueError(f"{path}, line {reader.line_num}, is not valid CSV: {error}.") from None
+
+
+def read_json_lines(path: Path, languages: Sequence[str] | None) -> Iterator[Pair]:
+    for number, line in enumerate(read_lines(path), 1):
+        if line.strip():
+            try:
+                record = json.loads(line)
+            except json.JSONDecodeError as error:
+                raise ValueError(f"{path}, line {number}, is not valid JSON: {error.msg}.") from None
+            yield from _read_record(record, languages, f"{path}, line {number}")
+
+
+def read_parquet(path: Path, languages: Sequence[str] | None) -> Iterator[Pair]:
+    with open_bytes(path) as file:
+        batches = pyarrow.parquet.ParquetFile(file).iter_batches(10_000)
+        yield from read_records((record for batch in batches for record in batch.to_pylist()), languages, path)
+
+
+def read_records(records: Iterable[Any], languages: Sequence[str] | None, name: object) -> Iterator[Pair]:
+    for number, record in enumerate(records, 1):
+        yield from _read_record(record, languages, f"{name}, row {number}")
+
+
+TABLE_READERS = {".tsv": read_tsv, ".csv": read_csv, ".jsonl": read_json_lines, ".parquet": read_parquet}
+
+
+def _count_lines(path: Path) -> int:
+    """Blank lines at the end, which editors add and remove, do not count."""
+    return max((number for number, line in enumerate(read_lines(path), 1) if line.strip()), default=0)
+
+
+def _read_table(path: Path, rows: Iterable[tuple[int, list[str]]], languages: Sequence[str] | None) -> Iterator[Pair]:
+    header: list[str] | None = None
+    for number, cells in rows:
+        if not any(map(str.strip, cells)):
+            continue
+        if header is None:
+            names = [_language_called(cell.strip(), languages) or cell.strip() for cell in cells]
+            if _is_header(names, languages):
+                header = [name.lower() if name.lower() in Pair._fields else name for name in names]
+                continue
+            if languages is None:
+                raise ValueError(f"Cannot tell the languages of {path}. {_NAME_THE_LANGUAGES}")
+            header = list(languages)
+        if len(cells) != len(header):
+            raise ValueError(
+                f"{path}, line {number}, has {len(cells)} columns rather than {len(header)} ({', '.join(header)}). "
+                f"Columns are separated by {'commas' if '.csv' in path.name.lower() else 'tabs'}."
+            )
+        if header == languages:
+            yield from _all_directions(header, cells)
+        else:
+            yield from _read_record(dict(zip(header, cells, strict=True)), languages, f"{path}, line {number}")
+
+
+def _language_called(name: str, languages: Sequence[str] | None) -> str | None:
+    """The code of the file's language whose name, in English or in itself, this is."""
+    for code in languages or ():
+        language = langcodes.Language.get(code)
+        if name.casefold() in (language.display_name().casefold(), language.autonym().casefold()):
+            return code
+    return None
+
+
+def _is_header(names: list[str], languages: Sequence[str] | None) -> bool:
+    if set(SIDES) <= {name.lower() for name in names}:
+        return True
+    named = {language_in_name(name) for name in names} - {None}
+    return set(languages) <= named if languages else len(named) >= 2
+
+
+def _read_record(record: Any, languages: Sequence[str] | None, place: str) -> Iterator[Pair]:
+    """A record has a `translation`, or a field for each language, or `source` and `target`."""
+    if not isinstance(record, Mapping):
+        raise ValueError(f"{place} is a {type(record).__name__}, not a record with named fields.")
+    if all(name in record for name in Pair._fields[:4]):
+        source_lang, target_lang = (language_in_name(str(record[f"{side}_lang"])) for side in SIDES)
+        if not source_lang or not target_lang:
+            raise ValueError(f"{place} has a `source_lang` or `target_lang` that is not a language code.")
+        synthetic = str(record.get("synthetic")).lower() == "true"
+        yield Pair(_text(record["source"], place), _text(record["target"], place), source_lang, target_lang, synthetic)
+        return
+
+    if languages and len(languages) == 2 and all(side in record for side in SIDES):
+        texts = {language: record[side] for language, side in zip(languages, SIDES, strict=True)}
+    else:
+        translation = record.get("translation")
+        # Outside a `translation`, `id` is Indonesian only if the user says so.
+        fields = translation if isinstance(translation, Mapping) else record
+        unnamed_id = fields is record and "id" not in (languages or ())
+        texts = {
+            language: text
+            for name, text in fields.items()
+            if (language := language_in_name(name)) and not (language == "id" and unnamed_id)
+        }
+    wanted = languages or list(texts)
+    if len(wanted) < 2 or not texts.keys() >= set(wanted):
+        raise ValueError(
+            f"{place} has the fields {', '.join(record)}. It needs a `translation`, or a field for each of "
+            f"{', '.join(languages or ['its languages'])}, or `source` and `target` with their languages."
+        )
+    # Arrow fills in null for a language that only other rows have.
+    present = [language for language in wanted if texts[language] is not None or len(wanted) == 2]
+    yield from _all_directions(present, [_text(texts[language], place) for language in present])
+
+
+def _text(value: object, place: str) -> str:
+    if value is not None and not isinstance(value, str):
+        raise ValueError(f"{place} has {value!r} where a sentence should be.")
+    return _clean(value or "")
+
+
+def _clean(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def _all_directions(languages: Sequence[str], texts: Sequence[str]) -> Iterator[Pair]:
+    sides = zip(map(_clean, texts), languages, strict=True)
+    for (source, source_lang), (target, target_lang) in itertools.permutations(sides, 2):
+        yield Pair(source, target, source_lang, target_lang)
