@@ -1,0 +1,30 @@
+"""Average the weights of checkpoints, or of one run's best checkpoints by validation BLEU."""
+
+import argparse
+import logging
+
+from hf_nat.training.averaging import average_checkpoints
+from hf_nat.training.run_folder import RunFolder, load_state
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("checkpoints", nargs="+", metavar="CHECKPOINT", help="several of them, or one run's folder")
+    parser.add_argument("--best", type=int, default=5, metavar="N", help="how many of a run's checkpoints [5]")
+    parser.add_argument("--output-dir", required=True, metavar="DIR")
+    parser.add_argument("--overwrite", action="store_true", help="replace the model in the output folder")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    checkpoints, run_folder = arguments.checkpoints, RunFolder(arguments.checkpoints[0])
+    if arguments.best < 1:
+        raise ValueError(f"`--best` must be at least 1, not {arguments.best}.")
+    if len(checkpoints) == 1 and (latest := run_folder.latest()):
+        best = [run_folder.checkpoint(step) for step in load_state(latest).best_steps(arguments.best)]
+        checkpoints = [checkpoint for checkpoint in best if checkpoint.is_dir()] or [latest]
+    model, tokenizer = average_checkpoints(checkpoints)
+    output = RunFolder(arguments.output_dir)
+    with output.claimed(resume=False, overwrite=arguments.overwrite):
+        output.save_model(model, tokenizer)
+    logger.info(f"Saved the mean of {', '.join(map(str, checkpoints))} in {output.path}.")
