@@ -87,6 +87,7 @@ def transformers(arguments: argparse.Namespace, many: bool, beams: int) -> Candi
 
 SYSTEMS: dict[str, Callable[[argparse.Namespace, bool], Candidates]] = {
     "hf_nat, int8": hf_nat,
+    "hf_nat, int8, n-gram beam search": functools.partial(hf_nat, method="beam"),
     "hf_nat, float32": functools.partial(hf_nat, dtype="float32"),
     "hf_nat, bfloat16": functools.partial(hf_nat, dtype="bfloat16"),
     "CTranslate2 int8, greedy": functools.partial(ctranslate2, beams=1),
@@ -168,7 +169,7 @@ def main() -> None:
 
     from ctranslate2.converters import TransformersConverter
 
-    from hf_nat.evaluation import bleu
+    from hf_nat.evaluation.scorers import bleu
 
     print("| System | BLEU | One sentence, median ms | 99th percentile | Sentences/s | Best settings: one; many |")
     print("|---|---:|---:|---:|---:|---|")
@@ -183,10 +184,10 @@ def main() -> None:
             score, medians[system] = bleu(many["translations"], read(arguments.reference), arguments.to), one["median"]
             figures = f"{score:.1f} | {one['median']:.2f} | {one['p99']:.2f} | {many['rate']:,.0f}"
             print(f"| {system} | {figures} | {one['settings']}; {many['settings']} |", flush=True)
-    ratio = medians["CTranslate2 int8, beam 4"] / medians["hf_nat, int8"]
-    print(
-        f"\nTarget, faster than CTranslate2's beam 4 on one sentence: {ratio:.2f}x, {'met' if ratio > 1 else 'MISSED'}"
-    )
+    lead = medians["CTranslate2 int8, beam 4"] / medians["hf_nat, int8"]
+    cost = medians["hf_nat, int8, n-gram beam search"] / medians["hf_nat, int8"]
+    print(f"\nFor one sentence, faster than CTranslate2's beam 4: {lead:.2f}x, {'met' if lead > 1 else 'MISSED'}.")
+    print(f"Beam search within twice lookahead's time: {cost:.2f}x, {'met' if cost <= 2 else 'MISSED'}.")
 
 
 if __name__ == "__main__":

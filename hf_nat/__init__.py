@@ -8,6 +8,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoToken
 
 from hf_nat import ops
 from hf_nat.decoding import NatGenerationConfig
+from hf_nat.inference import score
 from hf_nat.inference.pipeline import register_pipeline
 from hf_nat.modeling import (
     DatConfig,
@@ -21,6 +22,8 @@ from hf_nat.version import __version__
 
 if TYPE_CHECKING:
     from hf_nat.data import read_corpus
+    from hf_nat.evaluation.picture import draw_graph
+    from hf_nat.evaluation.report import evaluate_model, evaluate_translations
     from hf_nat.synthesis import pivot_back_translate
 
 DEMO_MODEL = str(Path(__file__).parent / "demo")
@@ -35,14 +38,24 @@ __all__ = [
     "ResidualM2M100ForConditionalGeneration",
     "StockConfigLoader",
     "__version__",
+    "draw_graph",
+    "evaluate_model",
+    "evaluate_translations",
     "ops",
     "pivot_back_translate",
     "read_corpus",
+    "score",
     "train_tokenizer",
 ]
 
-# These need `datasets`, which is slow to import.
-_LAZY_MODULES = {"read_corpus": "hf_nat.data", "pivot_back_translate": "hf_nat.synthesis"}
+# These need libraries that are slow to import.
+_LAZY_MODULES = {
+    "draw_graph": "hf_nat.evaluation.picture",
+    "evaluate_model": "hf_nat.evaluation.report",
+    "evaluate_translations": "hf_nat.evaluation.report",
+    "read_corpus": "hf_nat.data",
+    "pivot_back_translate": "hf_nat.synthesis",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -70,20 +70,20 @@ def path_score(path, emissions, transitions):
 
 
 def worked_graph(links, words):
-    """Five vertices. Word 0 is the start token and word 1 the end token; the inner vertices' words are 2 and up."""
-    transitions, emissions = torch.zeros(5, 5), torch.zeros(5, 2 + len(words[0]))
+    """Five vertices. Word 0 is the start token and word 2 the end token; the inner vertices' words are 4 and up."""
+    transitions, emissions = torch.zeros(5, 5), torch.zeros(5, 4 + len(words[0]))
     for (u, v), probability in links.items():
         transitions[u, v] = probability
-    emissions[0, 0], emissions[4, 1], emissions[1:4, 2:] = 1, 1, torch.tensor(words)
+    emissions[0, 0], emissions[4, 2], emissions[1:4, 4:] = 1, 1, torch.tensor(words)
     return emissions.log(), transitions.log()
 
 
-A, B, C = 2, 3, 4
+A, B, C = 4, 5, 6
 LETTERS = worked_graph(
     {(0, 1): 0.5, (0, 2): 0.4, (0, 3): 0.1, (1, 2): 0.3, (1, 3): 0.6, (1, 4): 0.1, (2, 3): 0.7, (2, 4): 0.3, (3, 4): 1},
     [[0.5, 0.4, 0.1], [0.3, 0.05, 0.65], [0.1, 0.8, 0.1]],
 )
-ONE, ZERO = 2, 3
+ONE, ZERO = 4, 5
 DIGITS = worked_graph(
     {(0, 1): 0.9, (0, 2): 0.1, (1, 2): 0.8, (1, 3): 0.2, (2, 3): 0.7, (2, 4): 0.3, (3, 4): 1},
     [[0.9, 0.1], [0.2, 0.8], [0.1, 0.9]],
@@ -92,7 +92,7 @@ DIGITS = worked_graph(
 
 def worked_inputs(graph, words, device="cpu"):
     """The arguments of the graph ops for a target of these words."""
-    emissions = graph[0][:, [0, *words, 1]].T
+    emissions = graph[0][:, [0, *words, 2]].T
     tensors = emissions[None], graph[1][None], torch.tensor([len(emissions)]), torch.tensor([5])
     return [tensor.clone().to(device) for tensor in tensors]
 

@@ -18,7 +18,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "hf_nat/demo/README.md", "docs/translating.md"])
+@pytest.mark.parametrize("page", ["README.md", "hf_nat/demo/README.md", "docs/translating.md", "docs/searches.md"])
 def test_python_examples(page, tmp_path, monkeypatch):
     """A line that ends in `# -> value` is checked against it."""
     monkeypatch.chdir(tmp_path)

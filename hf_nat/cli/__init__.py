@@ -19,6 +19,9 @@ from hf_nat.version import __version__
 COMMANDS = {
     "translate": "translate text, a file or standard input",
     "train": "train a model from parallel text",
+    "evaluate": "score a model, or another system's translations",
+    "graph": "draw one sentence's graph",
+    "ngram": "build, import or export n-gram models, and tune beam search",
     "pivot-bt": "make synthetic pairs by pivot back-translation",
     "average": "average the weights of checkpoints",
 }

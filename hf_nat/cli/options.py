@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,35 +12,51 @@ import torch
 from transformers import PreTrainedModel
 
 from hf_nat import DEMO_MODEL
+from hf_nat.decoding.generation_config import SEARCH_OPTIONS
 from hf_nat.files import opened_for_replacing
 from hf_nat.inference.engines import EngineName
 from hf_nat.modeling.loading import load_checkpoint
 from hf_nat.tokenization import NatTokenizer
 
 
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+def add_model_arguments(parser: argparse.ArgumentParser, engine: bool = True) -> None:
     parser.add_argument("--model", default=DEMO_MODEL, help="a folder or a Hub id; by default the demo")
-    parser.add_argument("--method", help="lookahead (the default) or greedy; for a baseline, greedy or beam")
     parser.add_argument("--device", help="such as cpu or cuda:1; by default a GPU if there is one")
-    parser.add_argument(
-        "--engine",
-        choices=get_args(EngineName),
-        default="auto",
-        help="auto is int8 on a CPU and float16 CUDA graphs on a GPU; eager is plain PyTorch",
-    )
+    if engine:
+        description = "auto is int8 on a CPU and float16 CUDA graphs on a GPU; eager is plain PyTorch"
+        parser.add_argument("--engine", choices=get_args(EngineName), default="auto", help=description)
 
 
-def load_model(arguments: argparse.Namespace, dtype: str | None = None) -> tuple[PreTrainedModel, NatTokenizer]:
+def add_search_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("search", "The defaults are the model's own. A baseline has greedy and beam.")
+    for name, option in SEARCH_OPTIONS.items():
+        choices = f": {', '.join(option.choices)}" if option.choices else ""
+        metavar = "NAME" if option.choices else "N"
+        group.add_argument(
+            f"--{name.replace('_', '-')}", type=option.kind, metavar=metavar, help=option.description + choices
+        )
+
+
+def add_data_arguments(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    several: dict[str, Any] = {"nargs": "+", "action": "extend"}
+    parser.add_argument("--data", required=required, help="parallel text, in any form that `train` reads", **several)
+    parser.add_argument("--languages", help="of the columns or the line-aligned files", **several)
+    parser.add_argument("--directions", help="such as en-de or 'en-*'; by default all that the data holds", **several)
+
+
+def load_model(
+    arguments: argparse.Namespace, dtype: str | None = None, name: str | None = None
+) -> tuple[PreTrainedModel, NatTokenizer]:
     try:
         device = torch.empty(0, device=arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")).device
     except (RuntimeError, AssertionError) as error:
         raise ValueError(f"Cannot use the device {arguments.device!r}: {str(error).splitlines()[0]}") from error
-    model, tokenizer = load_checkpoint(arguments.model, dtype=dtype or "float32")
+    model, tokenizer = load_checkpoint(name or arguments.model, dtype=dtype or "float32")
     return model.to(device), tokenizer
 
 
 def search_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {"method": arguments.method} if arguments.method else {}
+    return {name: value for name in SEARCH_OPTIONS if (value := getattr(arguments, name)) is not None}
 
 
 @contextlib.contextmanager
@@ -49,3 +66,9 @@ def open_output(name: str | None) -> Iterator[BinaryIO]:
         opened_for_replacing(Path(name)) if name and name != "-" else contextlib.nullcontext(sys.stdout.buffer) as file
     ):
         yield file
+
+
+def strict_json(value: Any, indent: int | None = None) -> str:
+    """With null for an infinite score, which JSON cannot hold."""
+    finite = json.loads(json.dumps(value), parse_constant=lambda _: None)
+    return json.dumps(finite, ensure_ascii=False, indent=indent)

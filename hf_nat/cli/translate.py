@@ -10,9 +10,17 @@ from typing import cast
 
 from tqdm.auto import tqdm
 
-from hf_nat.cli.options import add_model_arguments, load_model, open_output, search_options
+from hf_nat.cli.options import (
+    add_model_arguments,
+    add_search_arguments,
+    load_model,
+    open_output,
+    search_options,
+    strict_json,
+)
 from hf_nat.files import decode_line, open_bytes
 from hf_nat.inference import Translator
+from hf_nat.inference.glossary import read_glossary
 
 CHUNK_BYTES = 1 << 16
 
@@ -28,6 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], help="compute in this, not the engine's")
     parser.add_argument("--batch-size", type=int, metavar="N", help="the most sentences in a batch")
     parser.add_argument("--truncate", action="store_true", help="cut a line that is too long, rather than stop")
+    parser.add_argument("--prefix", metavar="TEXT", help="what each translation must start with")
+    parser.add_argument(
+        "--glossary", type=Path, metavar="FILE", help="a source term, a tab and its target on each line"
+    )
+    parser.add_argument("--n-best", type=int, default=1, metavar="N", help="translations of each line; implies --json")
+    parser.add_argument("--json", action="store_true", help="for each line, a JSON list of translations with scores")
+    add_search_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -40,6 +55,10 @@ def run(arguments: argparse.Namespace) -> None:
         "via": arguments.via,
         "batch_size": arguments.batch_size,
         "truncation": arguments.truncate,
+        "prefix": arguments.prefix,
+        "glossary": arguments.glossary and read_glossary(arguments.glossary),
+        "num_return_sequences": arguments.n_best,
+        "return_scores": (as_json := arguments.json or arguments.n_best > 1),
         **search_options(arguments),
     }
     translator.translate_texts([], **options)  # Refuse a wrong option before waiting for input.
@@ -50,8 +69,9 @@ def run(arguments: argparse.Namespace) -> None:
     quiet = bool(arguments.text) or (sys.stdout.isatty() and not arguments.output)
     with open_output(arguments.output) as output, tqdm(unit=" lines", disable=quiet or None) as bar:
         for lines in chunks:
-            translations = translator.translate_texts(lines, first_number=done + 1, **options)
-            output.write("".join(f"{translation}\n" for translation in translations).encode())
+            for own in translator.translate_texts(lines, first_number=done + 1, **options):
+                line = strict_json(list(map(translator.describe, own))) if as_json else own[0].text
+                output.write(f"{line}\n".encode())
             output.flush()
             done += len(lines)
             bar.update(len(lines))

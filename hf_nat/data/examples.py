@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hf_nat.data.filtering import Drop, PairFilter
-from hf_nat.inference.batching import padded
+from hf_nat.modeling.padding import padded
 from hf_nat.tokenization import NatTokenizer
 
 Columns = dict[str, list[Any]]  # Rows of a corpus, as `datasets` gives a batch of them.

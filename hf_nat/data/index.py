@@ -25,7 +25,12 @@ class CorpusIndex:
     drops: np.ndarray
     source_hashes: np.ndarray
     target_hashes: np.ndarray
+    original_rows: int  # Later ones were made by augmentation.
     mean_source_tokens: float = 0.0
+
+    def is_original(self, rows: np.ndarray) -> np.ndarray:
+        """Neither synthetic nor augmented."""
+        return ~self.synthetic[rows] & (rows < self.original_rows)
 
     def rows_by_direction(self) -> dict[Direction, np.ndarray]:
         """The kept rows, for each direction that has any."""
@@ -44,9 +49,13 @@ class CorpusIndex:
         return digest.hexdigest()
 
 
-def index_corpus(corpus: Dataset, tokenizer: NatTokenizer, pair_filter: PairFilter, progress_bar: bool) -> CorpusIndex:
+def index_corpus(
+    corpus: Dataset, original_rows: int, tokenizer: NatTokenizer, pair_filter: PairFilter, progress_bar: bool
+) -> CorpusIndex:
     blank = functools.partial(np.zeros, len(corpus))
-    index = CorpusIndex([], blank(np.uint16), blank(bool), blank(np.uint8), blank(np.uint32), blank(np.uint32))
+    index = CorpusIndex(
+        [], blank(np.uint16), blank(bool), blank(np.uint8), blank(np.uint32), blank(np.uint32), original_rows
+    )
     direction_ids: dict[tuple[str, str], int] = {}
     kept_tokens = 0
     starts = range(0, len(corpus), CHUNK_ROWS)

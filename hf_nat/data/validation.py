@@ -17,16 +17,13 @@ MAX_HELD_OUT_SHARE = 0.05
 ValidationSet = dict[Direction, list[tuple[str, str]]]  # sources with their references
 
 
-def hold_out(index: CorpusIndex, original_rows: int, size: int, seed: int) -> np.ndarray:
+def hold_out(index: CorpusIndex, size: int, seed: int) -> np.ndarray:
     """Choose up to `size` rows of each direction, and mark as dropped every row that shares a sentence with them.
 
     Rows are chosen by their side in the better-connected language, those in the most directions first: a sentence
-    that has translations into two languages also gives a zero-shot pair. Rows past `original_rows` were made by
-    augmentation, and are never chosen.
+    that has translations into two languages also gives a zero-shot pair.
     """
-    real = {
-        name: rows[~index.synthetic[rows] & (rows < original_rows)] for name, rows in index.rows_by_direction().items()
-    }
+    real = {name: rows[index.is_original(rows)] for name, rows in index.rows_by_direction().items()}
     if not real:
         return np.zeros(0, int)
 

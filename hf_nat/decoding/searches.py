@@ -1,53 +1,141 @@
-"""Ways to read a translation off a DAT's graph (Huang et al. 2022, section 3.3)."""
+"""Ways to read translations off a DAT's graph."""
 
 import math
+import zlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+import torch
 from torch import Tensor
 
+from hf_nat.decoding.forcing import force_prefixes
+from hf_nat.decoding.graph import Graph, Hypothesis
+from hf_nat.decoding.repeats import without_stutter
+from hf_nat.ops.threads import map_in_threads
+
 if TYPE_CHECKING:
-    from hf_nat.decoding.generation_config import NatGenerationConfig
+    from hf_nat.decoding.generation_config import NatGenerationConfig as Options
+
+Results = list[list[Hypothesis]]  # For each sentence, best first
 
 
-class Graph(NamedTuple):
-    """A batch of graphs, in log-probabilities."""
-
-    transitions: Tensor  # (batch, vertex, vertex); -inf where there is no link, so into padding too
-    word_scores: Tensor  # (batch, vertex), of each vertex's likeliest word
-    words: Tensor  # (batch, vertex)
-    lengths: list[int]
-
-
-def greedy(graph: Graph, options: "NatGenerationConfig") -> list[list[int]]:
+def greedy(graph: Graph, options: "Options", count: int) -> Results:
     """Take the likeliest link from each vertex."""
     return _follow(graph, graph.transitions)
 
 
-def lookahead(graph: Graph, options: "NatGenerationConfig") -> list[list[int]]:
+def lookahead(graph: Graph, options: "Options", count: int) -> Results:
     """Take the link that is likeliest together with the word that it leads to."""
+    if options.has_bans:
+        return _each_sentence(graph, lambda row: [_walk(graph, row, options, np.zeros(0))])
     if not options.word_weight:  # Zero times the -inf of padding would be NaN.
-        return greedy(graph, options)
-    return _follow(graph, graph.transitions.add(graph.word_scores[:, None], alpha=options.word_weight))
+        return greedy(graph, options, count)
+    return _follow(graph, graph.transitions.add(graph.word_scores[:, None, :, 0], alpha=options.word_weight))
 
 
-def _follow(graph: Graph, link_scores: Tensor) -> list[list[int]]:
-    """The words strictly between the first vertex and the last, along each vertex's best link."""
-    following = link_scores.argmax(-1)
-    if math.isnan(link_scores.sum()) or math.isnan(graph.word_scores.sum()):
+def viterbi(graph: Graph, options: "Options", count: int, joint: bool = False) -> Results:
+    """Take the path whose links are likeliest for its length."""
+    from hf_nat.decoding.kernels import best_path
+
+    def search(row: int) -> list[Hypothesis]:
+        transitions, scores, words = _arrays(graph, row)
+        most_words = int(2 * len(words) / graph.upsample_ratio)
+        vertex_scores = scores[:, 0].copy() if joint else np.zeros(len(words), np.float32)
+        path = best_path(transitions, vertex_scores, most_words, float(options.viterbi_length_exponent))
+        return [_hypothesis(graph, row, words[path, 0].tolist())]
+
+    return _each_sentence(graph, search)
+
+
+def joint_viterbi(graph: Graph, options: "Options", count: int) -> Results:
+    """Take the path whose links and words are likeliest for its length."""
+    return viterbi(graph, options, count, joint=True)
+
+
+def sample(graph: Graph, options: "Options", count: int) -> Results:
+    """Draw each step from the nucleus. With a seed, a sentence's draws depend on nothing else but its source."""
+    seeds = torch.randint(2**62, (len(graph.lengths),)).tolist() if options.seed is None else None
+    tempered = graph._replace(transitions=(graph.transitions / options.link_temperature).log_softmax(-1))
+
+    def search(row: int) -> list[Hypothesis]:
+        seed = seeds[row] if seeds else [options.seed or 0, zlib.crc32(np.array(graph.sentences[row].source).data)]
+        draws = np.random.default_rng(seed).random((count, graph.lengths[row]))
+        return [_walk(tempered, row, options, own) for own in draws]
+
+    return _each_sentence(graph, search)
+
+
+def beam(graph: Graph, options: "Options", count: int) -> Results:
+    """Beam search over prefixes, each with the mass of all paths that spell it, and an n-gram model if there is one."""
+    from hf_nat.decoding.beam import search_sentence
+
+    return _each_sentence(graph, lambda row: search_sentence(graph, row, _arrays(graph, row), options, count))
+
+
+class Search(NamedTuple):
+    function: Callable[[Graph, "Options", int], Results]
+    many_results: bool = False  # Those that give many also read more than each vertex's best word.
+    compiled: bool = True
+    bans: bool = False
+    terms: bool = False
+
+
+GRAPH_SEARCHES = {
+    "lookahead": Search(lookahead, compiled=False, bans=True),
+    "greedy": Search(greedy, compiled=False),
+    "viterbi": Search(viterbi),
+    "joint_viterbi": Search(joint_viterbi),
+    "sample": Search(sample, many_results=True, bans=True),
+    "beam": Search(beam, many_results=True, bans=True, terms=True),
+}
+
+
+def search_graph(graph: Graph, options: "Options", count: int = 1) -> Results:
+    if math.isnan(graph.transitions.sum()) or math.isnan(graph.word_scores.sum()):
         raise FloatingPointError(
             "The model's scores are not finite. Its weights are damaged, or they overflow float16: try float32."
         )
-    sentences = []
-    for successors, words, length in zip(following.tolist(), graph.words.tolist(), graph.lengths, strict=True):
-        vertex, sentence = 0, []
-        while vertex < (vertex := successors[vertex]) < length - 1:
-            sentence.append(words[vertex])
-        sentences.append(sentence)
-    return sentences
+    search = GRAPH_SEARCHES[options.method]
+    if not search.terms and any(sentence.constraints.terms for sentence in graph.sentences):
+        raise ValueError(f"Only beam search can require terms, not {options.method}.")
+    if search.compiled or options.has_bans:  # One copy from a GPU, rather than one for each sentence.
+        graph = Graph._make(field.cpu() if isinstance(field, Tensor) else field for field in graph)
+    return search.function(force_prefixes(graph), options, count)
 
 
-GRAPH_SEARCHES: dict[str, Callable[[Graph, "NatGenerationConfig"], list[list[int]]]] = {
-    "lookahead": lookahead,
-    "greedy": greedy,
-}
+def _follow(graph: Graph, link_scores: Tensor) -> Results:
+    """The words strictly between the first vertex and the last, along each vertex's best link."""
+    results = []
+    for row, (successors, words) in enumerate(
+        zip(link_scores.argmax(-1).tolist(), graph.words[..., 0].tolist(), strict=True)
+    ):
+        vertex, path_words = 0, []
+        while vertex < (vertex := successors[vertex]) < graph.lengths[row] - 1:
+            path_words.append(words[vertex])
+        results.append([_hypothesis(graph, row, path_words)])
+    return results
+
+
+def _walk(graph: Graph, row: int, options: "Options", draws: np.ndarray) -> Hypothesis:
+    from hf_nat.decoding.kernels import Steps, walk
+
+    prefix = np.array(graph.sentences[row].constraints.prefix, np.int64)
+    words = walk(*_arrays(graph, row), Steps.of(options), prefix, draws)
+    return _hypothesis(graph, row, words.tolist())
+
+
+def _each_sentence(graph: Graph, search: Callable[[int], list[Hypothesis]]) -> Results:
+    return map_in_threads(search, len(graph.lengths))
+
+
+def _arrays(graph: Graph, row: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One sentence's transitions, word scores and words, without padding."""
+    size = graph.lengths[row]
+    transitions, scores, words = (tensor[row].numpy()[:size] for tensor in graph[:3])
+    return np.ascontiguousarray(transitions[:, :size]), np.ascontiguousarray(scores), np.ascontiguousarray(words)
+
+
+def _hypothesis(graph: Graph, row: int, words: list[int]) -> Hypothesis:
+    sentence = graph.sentences[row]
+    return Hypothesis(without_stutter(sentence.constraints.prefix, words, sentence.real_repeats))

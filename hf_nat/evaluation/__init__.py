@@ -1,5 +1,1 @@
-"""Scores for translations."""
-
-from hf_nat.evaluation.bleu import bleu, mean_scores
-
-__all__ = ["bleu", "mean_scores"]
+"""Scores, reports and pictures. Each module imports its own libraries, some of which are slow to load."""

@@ -2,10 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-import torch
-from torch import Tensor
-
 
 def token_batches(lengths: Sequence[int], max_tokens: int, max_rows: int | None = None) -> Iterator[list[int]]:
     """Indices, shortest first, in batches of at most `max_tokens` with padding. A longer sentence goes alone.
@@ -20,10 +16,3 @@ def token_batches(lengths: Sequence[int], max_tokens: int, max_rows: int | None 
         batch.append(index)
     if batch:
         yield batch
-
-
-def padded(rows: Sequence[Sequence[int]], padding: int) -> Tensor:
-    table = np.full((len(rows), max(map(len, rows))), padding, np.int64)
-    for line, row in zip(table, rows, strict=True):
-        line[: len(row)] = row
-    return torch.from_numpy(table)

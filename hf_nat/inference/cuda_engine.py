@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from hf_nat.inference.engine import Engine
+from hf_nat.inference.engine import Engine, Stage
 from hf_nat.modeling.pretrained import NatPreTrainedModel
 
 MAX_GRAPHS = 64
@@ -23,7 +23,7 @@ class Recording(NamedTuple):
     replay: Callable[[], None]
 
 
-Recorder = Callable[[str, tuple[tuple[int, int, torch.dtype], ...]], Recording]
+Recorder = Callable[[Stage, tuple[tuple[int, int, torch.dtype], ...]], Recording]
 
 
 class CudaGraphEngine(Engine[Recorder]):
@@ -41,16 +41,16 @@ class CudaGraphEngine(Engine[Recorder]):
         capture = graph_capturer(network.device)
 
         @functools.lru_cache(MAX_GRAPHS)
-        def record(stage: str, shapes: tuple[tuple[int, int, torch.dtype], ...]) -> Recording:
+        def record(stage: Stage, shapes: tuple[tuple[int, int, torch.dtype], ...]) -> Recording:
             inputs = [torch.zeros(rows, width, dtype=dtype, device=network.device) for rows, width, dtype in shapes]
             for static in inputs:
                 static[:, :2] = 1  # The shortest valid sentence. A full row might outrun a table of positions.
-            return Recording(inputs, *capture(lambda: network.run_stage(stage, *inputs)))
+            return Recording(inputs, *capture(lambda: stage(network, *inputs)))
 
         return record
 
     @torch.inference_mode()
-    def run(self, derived: Recorder, stage: str, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def run(self, derived: Recorder, stage: Stage, *inputs: Tensor) -> tuple[Tensor, ...]:
         rows = len(inputs[0])
         shapes = tuple((bucket(rows), bucket(max(MIN_WIDTH, tensor.shape[1])), tensor.dtype) for tensor in inputs)
         # All graphs share one pool of memory, so outputs must be copied out before any other graph runs.

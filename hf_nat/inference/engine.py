@@ -3,7 +3,7 @@
 import itertools
 import operator
 import threading
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,14 @@ from torch import Tensor, nn
 from hf_nat.modeling.pretrained import NatPreTrainedModel
 
 Derived = TypeVar("Derived")
+
+
+class Stage(NamedTuple):
+    name: str
+    constants: tuple[tuple[str, object], ...]
+
+    def __call__(self, model: nn.Module, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return getattr(model, self.name)(*inputs, **dict(self.constants))
 
 
 class Engine(Generic[Derived]):
@@ -21,12 +29,12 @@ class Engine(Generic[Derived]):
         self._lock = threading.RLock()
         self._current: tuple[ModelWatch, Derived] | None = None
 
-    def __call__(self, stage: str, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def __call__(self, name: str, *inputs: Tensor, **constants: object) -> tuple[Tensor, ...]:
         with self._lock:
             if self._current is None or self._current[0].changed():
                 self._current = ModelWatch(self.model), self.derive()
             derived = self._current[1]
-        return self.run(derived, stage, *inputs)
+        return self.run(derived, Stage(name, tuple(constants.items())), *inputs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model,)
@@ -34,7 +42,7 @@ class Engine(Generic[Derived]):
     def derive(self) -> Derived:
         raise NotImplementedError
 
-    def run(self, derived: Derived, stage: str, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def run(self, derived: Derived, stage: Stage, *inputs: Tensor) -> tuple[Tensor, ...]:
         raise NotImplementedError
 
 

@@ -8,7 +8,7 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
-from hf_nat.inference.engine import Engine
+from hf_nat.inference.engine import Engine, Stage
 from hf_nat.inference.onnx_export import export_stage
 from hf_nat.inference.onnx_modules import lowered
 from hf_nat.ops.threads import map_in_threads
@@ -38,7 +38,7 @@ class Int8Engine(Engine[Int8Network]):
     def derive(self) -> Int8Network:
         return Int8Network(self.model)
 
-    def run(self, derived: Int8Network, stage: str, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def run(self, derived: Int8Network, stage: Stage, *inputs: Tensor) -> tuple[Tensor, ...]:
         arrays = [tensor.numpy() for tensor in inputs]
         threads = min(torch.get_num_threads(), MAX_THREADS_PER_SENTENCE) if len(arrays[0]) == 1 else 1
         with self._lock:

@@ -16,35 +16,29 @@ from transformers import PreTrainedModel
 
 from hf_nat import modeling
 from hf_nat.files import replaced_when_whole
+from hf_nat.inference.engine import Stage
+from hf_nat.modeling.config import RECORDED
 
 logger = logging.getLogger(__name__)
 
 OPSET = 23  # The first with RotaryEmbedding.
-_BOOKKEEPING = {
-    "_name_or_path",
-    "architectures",
-    "auto_map",
-    "dtype",
-    "pivot_routes",
-    "trained_directions",
-    "transformers_version",
-}
+_BOOKKEEPING = {"_name_or_path", "architectures", "auto_map", "dtype", "transformers_version", *RECORDED}
 _export_lock = threading.Lock()  # torch.export keeps global state.
 
 
-class Stage(nn.Module):
-    def __init__(self, model: PreTrainedModel, name: str) -> None:
+class StageModule(nn.Module):
+    def __init__(self, model: PreTrainedModel, method: Stage) -> None:
         super().__init__()
-        self.model, self.name = model, name
+        self.model, self.method = model, method
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        return getattr(self.model, self.name)(*inputs)
+        return self.method(self.model, *inputs)
 
 
-def export_stage(model: PreTrainedModel, name: str, input_types: tuple[torch.dtype, ...]) -> bytes:
+def export_stage(model: PreTrainedModel, method: Stage, input_types: tuple[torch.dtype, ...]) -> bytes:
     """A serialised ONNX model of the stage, for inputs of any (batch, position) shape."""
-    stage = Stage(model, name).eval()
-    path = Path(constants.HF_ASSETS_CACHE, "hf_nat", f"{_architecture_digest(stage)}.onnx")
+    stage = StageModule(model, method).eval()
+    path = Path(constants.HF_ASSETS_CACHE, "hf_nat", f"{_architecture_digest(stage, input_types)}.onnx")
     with _export_lock:
         try:
             exported = onnx.load(path)
@@ -57,16 +51,18 @@ def export_stage(model: PreTrainedModel, name: str, input_types: tuple[torch.dty
     return exported.SerializeToString()
 
 
-def _architecture_digest(stage: Stage) -> str:
+def _architecture_digest(stage: StageModule, input_types: tuple[torch.dtype, ...]) -> str:
     """Covers all that decides the graph: the modules, their settings and their source."""
     settings = {name: value for name, value in stage.model.config.to_dict().items() if name not in _BOOKKEEPING}
-    digest = hashlib.sha256(repr((stage.name, stage, sorted(settings.items()), torch.__version__)).encode())
+    digest = hashlib.sha256(
+        repr((stage.method, input_types, stage, sorted(settings.items()), torch.__version__)).encode()
+    )
     for source in sorted([*Path(modeling.__file__).parent.glob("*.py"), *Path(__file__).parent.glob("onnx_*.py")]):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:32]
 
 
-def _export_without_weights(stage: Stage, input_types: tuple[torch.dtype, ...], path: Path) -> onnx.ModelProto:
+def _export_without_weights(stage: StageModule, input_types: tuple[torch.dtype, ...], path: Path) -> onnx.ModelProto:
     logger.info("Preparing the int8 engine. This takes some seconds, once for each architecture.")
     with _quietly(), torch.inference_mode(False), torch.no_grad():
         # Sizes of 0 or 1 would be taken as constants.

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.onnx import ops
 
-from hf_nat.modeling.layers import BestWords, DotProductAttention, Rotary, Rotation
+from hf_nat.modeling.layers import BestWords, DotProductAttention, Rotary, Rotation, at_ids
 
 
 def lowered(model: nn.Module, weight_range: int) -> nn.Module:
@@ -75,13 +75,14 @@ class FusedAttention(nn.Module):
 
 
 class BlockedBestWords(nn.Module):
-    """ONNX Runtime vectorises a maximum but not an argmax, so find the best block of words, then the best in it."""
+    """ONNX Runtime vectorises a maximum but not its index, so find the best blocks of words, then the best in them."""
 
-    def forward(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        size = logits.shape[-1]
-        block_size = min(width for width in range(math.isqrt(size), size + 1) if size % width == 0)
-        blocks = logits.log_softmax(-1).unflatten(-1, (-1, block_size))
-        block_scores = blocks.amax(-1)
-        block = block_scores.argmax(-1, keepdim=True)
-        winners = blocks.gather(2, block[..., None].expand(-1, -1, 1, block_size))[:, :, 0]
-        return block_scores.amax(-1), block[..., 0] * block_size + winners.argmax(-1)
+    def forward(self, logits: Tensor, count: int, asked: Tensor | None) -> tuple[Tensor, ...]:
+        size, scores = logits.shape[-1], logits.log_softmax(-1)
+        block_size = min(width for width in range(math.isqrt(size // count), size + 1) if width and size % width == 0)
+        blocks = scores.unflatten(-1, (-1, block_size))
+        best_blocks = blocks.amax(-1).topk(min(count, size // block_size)).indices
+        finalists = blocks.gather(2, best_blocks[..., None].expand(-1, -1, -1, block_size)).flatten(2)
+        best_scores, places = finalists.topk(count)
+        words = best_blocks.gather(2, places // block_size) * block_size + places % block_size
+        return best_scores, words, *at_ids(scores, asked)

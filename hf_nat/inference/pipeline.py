@@ -9,7 +9,7 @@ import torch
 from transformers import AutoModelForSeq2SeqLM, Pipeline, PreTrainedModel, pipelines
 
 from hf_nat.inference.engines import EngineName
-from hf_nat.inference.translator import Translator
+from hf_nat.inference.translator import Translation, Translator
 
 TASK = "translation"
 TASK_WITH_LANGUAGES = re.compile(r"translation_(.+)_to_(.+)")
@@ -37,30 +37,39 @@ class NatTranslationPipeline(Pipeline):
             kwargs = {"src_lang": languages[1], "tgt_lang": languages[2], **kwargs}
         super().__init__(model, tokenizer, **kwargs)
         self.translator = Translator(self.model, self.tokenizer, engine, keep_dtype)
-        self._defaults = {"batch_size": self._batch_size, **self._forward_params}
+        self._defaults = {"batch_size": self._batch_size, **_flattened(self._forward_params)}
         # Refuse a wrong language or option now, rather than at the first call.
         self._translate([], **{"tgt_lang": self._any_target(), **self._defaults})
 
     def __call__(self, inputs: str | Iterable[str], *, num_workers: int | None = None, **options: Any) -> Any:
         """Give `{"translation_text": ...}` for each text.
 
-        A string, list or tuple gives a list of those. A generator or a dataset gives a lazy iterator of one-item lists.
+        A string gives a list of its results. A list or a tuple gives one result for each text or, with
+        `num_return_sequences`, a list for each. A generator or a dataset gives a lazy iterator of lists.
 
         Args:
             tgt_lang: the language to translate into.
             src_lang: optional. It lets the model go through a pivot language where that is known to be better.
             via: "direct", or the language to go through.
+            prefix: what the translation must start with: one for all texts or, for a list, one for each.
+            glossary: required target terms: a list, or a mapping from the source terms that call for them.
+            return_scores: add `score`, `log_probability`, `confidence` and `tokens`.
             truncation: cut a line that is too long for the model, with a warning, rather than refuse it.
             batch_size: the most sentences in a batch. By default, batches are filled by their number of tokens.
             return_tensors: give `translation_token_ids` in place of the text.
             num_workers, clean_up_tokenization_spaces: accepted, and not needed.
             options: those of the model's `generate`.
         """
-        options = self._defaults | options
-        if isinstance(inputs, str | list | tuple):
-            return self._translate([inputs] if isinstance(inputs, str) else inputs, **options)
+        options = self._defaults | _flattened(options)
+        if isinstance(inputs, str):
+            return self._translate([inputs], **options)[0]
+        if isinstance(inputs, list | tuple):
+            results = self._translate(inputs, **options)
+            return results if options.get("num_return_sequences", 1) > 1 else [own[0] for own in results]
         if isinstance(inputs, bytes | Mapping) or not (isinstance(inputs, Iterable) or hasattr(inputs, "__getitem__")):
             raise TypeError(f"Expected a string or strings to translate, not a {type(inputs).__name__}.")
+        if not isinstance(options.get("prefix") or "", str):
+            raise TypeError("A stream takes one prefix for all its texts. For one each, pass the texts as a list.")
         self._translate([], **options)
         return self._stream(iter(inputs), options)
 
@@ -68,9 +77,7 @@ class NatTranslationPipeline(Pipeline):
         """Read ahead by as many texts as have been answered, so that the first answer waits for no second text."""
         done = 0
         while chunk := list(itertools.islice(texts, min(max(1, done), MAX_CHUNK))):
-            yield from (
-                [result] for result in self._translate(map(_text_of_row, chunk), first_number=done + 1, **options)
-            )
+            yield from self._translate(map(_text_of_row, chunk), first_number=done + 1, **options)
             done += len(chunk)
 
     def _translate(
@@ -79,14 +86,17 @@ class NatTranslationPipeline(Pipeline):
         return_tensors: bool = False,
         return_text: bool = True,
         clean_up_tokenization_spaces: bool = False,
-        generate_kwargs: dict[str, Any] | None = None,
         **options: Any,
-    ) -> list[dict[str, Any]]:
-        translations = self.translator.translate_texts(list(texts), **options, **generate_kwargs or {})
-        if return_tensors:
-            rows = self.translator.tokenizer(text_target=translations).input_ids if translations else []
-            return [{"translation_token_ids": torch.tensor(row)} for row in rows]
-        return [{"translation_text": translation} for translation in translations]
+    ) -> list[list[dict[str, Any]]]:
+        def result(translation: Translation) -> dict[str, Any]:
+            fields = self.translator.describe(translation) if scored else {"translation_text": translation.text}
+            if return_tensors:
+                ids = self.translator.tokenizer(text_target=fields.pop("translation_text")).input_ids
+                fields["translation_token_ids"] = torch.tensor(ids)
+            return fields
+
+        scored = options.get("return_scores")
+        return [list(map(result, own)) for own in self.translator.translate_texts(list(texts), **options)]
 
     def _any_target(self) -> str:
         directions = self.translator.directions
@@ -105,6 +115,12 @@ class NatTranslationPipeline(Pipeline):
 
     def postprocess(self, results: list[dict[str, Any]]) -> list[dict[str, Any]]:
         return results
+
+
+def _flattened(options: dict[str, Any]) -> dict[str, Any]:
+    """Transformers 4 also took the search's options inside `generate_kwargs`."""
+    nested = options.pop("generate_kwargs", None) or {}
+    return options | nested
 
 
 def _text_of_row(row: Any) -> Any:

@@ -8,12 +8,16 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from hf_nat.inference.batching import padded, token_batches
+from hf_nat.decoding import Constraints, Hypothesis
+from hf_nat.inference.batching import token_batches
 from hf_nat.inference.engines import EngineName, create_engine
 from hf_nat.inference.routes import trained_directions
-from hf_nat.modeling.searchers import length_limit, searcher
+from hf_nat.modeling.padding import padded
+from hf_nat.modeling.pretrained import StageRunner
+from hf_nat.modeling.searchers import length_limit, log_probabilities, searcher
 from hf_nat.tokenization import NatTokenizer
 
+_LAST_PASS_OPTIONS = ("max_length", "max_new_tokens", "num_return_sequences", "return_scores")
 BATCH_TOKENS = 4096
 EAGER_CPU_BATCH_TOKENS = 512  # Larger batches only push the logits out of cache.
 
@@ -55,57 +59,104 @@ class SentenceTranslator:
         self, sentences: Sequence[str], tgt_lang: str | Sequence[str], via: str = "direct", **options: Any
     ) -> list[str]:
         """Translate into one language, or one for each sentence. What is too long for the model gives ""."""
-        pieces = self.translate_pieces(self.tokenizer.encode_pieces(sentences), tgt_lang, via, **options)
-        return [self.text_of(ids) for ids in pieces]
+        found = self.hypotheses(self.tokenizer.encode_pieces(sentences), tgt_lang, via, **options)
+        return [self.text_of(own[0].words) for own in found]
 
-    def translate_pieces(
-        self, sources: Sequence[list[int]], tgt_lang: str | Sequence[str], via: str = "direct", **options: Any
-    ) -> list[list[int]]:
-        """As `translate`, on ids with no tag or end token. `via` is "direct" or the language to pass through."""
+    def hypotheses(
+        self,
+        sources: Sequence[list[int]],
+        tgt_lang: str | Sequence[str],
+        via: str = "direct",
+        constraints: Sequence[Constraints] | None = None,
+        **options: Any,
+    ) -> list[list[Hypothesis]]:
+        """For each source, as ids with no tag or end token. `via` is "direct" or the language to pass through."""
         if via != "direct":
-            whole = {name: value for name, value in options.items() if name not in ("max_length", "max_new_tokens")}
+            first_pass = {name: value for name, value in options.items() if name not in _LAST_PASS_OPTIONS}
             # Through text, since a model can spell a word in pieces that the tokenizer would never give.
-            texts = [self.text_of(ids) for ids in self._one_pass(sources, via, **whole)]
+            texts = [self.text_of(own[0].words) for own in self._one_pass(sources, via, None, **first_pass)]
             halfway = zip(self.tokenizer.encode_pieces(texts), sources, strict=True)
             # A sentence that comes out empty or too long in the pivot language goes direct rather than be lost.
             sources = [ids if 0 < len(ids) <= self.max_pieces else source for ids, source in halfway]
-        return self._one_pass(sources, tgt_lang, **options)
+        return self._one_pass(sources, tgt_lang, constraints, **options)
+
+    def score(self, sources: Sequence[str], targets: Sequence[str], tgt_lang: str | Sequence[str]) -> list[float]:
+        """log P(target | source), by the model itself and not an engine. -inf for a target that it cannot produce."""
+        if len(sources) != len(targets):
+            raise ValueError(f"There are {len(targets)} targets for {len(sources)} sources.")
+        source_ids, words = self.tokenizer.encode_pieces(sources), self.tokenizer.encode_pieces(targets)
+        for number, sides in enumerate(zip(source_ids, words, strict=True), 1):
+            if (longest := max(map(len, sides))) > self.max_pieces:
+                raise ValueError(
+                    f"Pair {number} has a side of {longest} pieces, and this model reads {self.max_pieces}."
+                )
+        scores = [0.0] * len(sources)
+        with evaluating(self.model), torch.inference_mode():
+            for members, input_ids in self._batches(dict(enumerate(source_ids)), tgt_lang, None, None):
+                found = log_probabilities(self.model, input_ids, input_ids != self._pad_id, [words[i] for i in members])
+                for member, score in zip(members, found, strict=True):
+                    scores[member] = score
+        return scores
 
     def text_of(self, pieces: Sequence[int]) -> str:
         """One line, even if the model spelt a line break in bytes."""
         return " ".join(self.tokenizer.decode_pieces(pieces).splitlines())
 
+    def stage_runner(self) -> StageRunner | None:
+        """The engine for the device that the model is on now."""
+        if (device := self.model.device) not in self._engines:
+            self._engines = {device: create_engine(self._engine_name, self.model, self._keep_dtype)}
+        return self._engines[device]
+
     def _one_pass(
-        self, sources: Sequence[list[int]], tgt_lang: str | Sequence[str], batch_size: int | None = None, **options: Any
-    ) -> list[list[int]]:
+        self,
+        sources: Sequence[list[int]],
+        tgt_lang: str | Sequence[str],
+        constraints: Sequence[Constraints] | None,
+        batch_size: int | None = None,
+        **options: Any,
+    ) -> list[list[Hypothesis]]:
         if batch_size is not None and batch_size < 1:
             raise ValueError(f"`batch_size` must be at least 1, not {batch_size}.")
-        device = self.model.device
-        if device not in self._engines:  # The model has been moved.
-            self._engines = {device: create_engine(self._engine_name, self.model, self._keep_dtype)}
-        engine = self._engines[device]
+        engine = self.stage_runner()
         search = searcher(self.model, engine, **options)
-        max_tokens = EAGER_CPU_BATCH_TOKENS if engine is None and device.type == "cpu" else BATCH_TOKENS
+        constraints = constraints or [Constraints()] * len(sources)
+        readable = {index: ids for index, ids in enumerate(sources) if 0 < len(ids) <= self.max_pieces}
+        results = [[Hypothesis([])]] * len(sources)
+        with evaluating(self.model), torch.inference_mode():
+            for members, input_ids in self._batches(readable, tgt_lang, engine, batch_size):
+                found = search(input_ids, input_ids != self._pad_id, [constraints[member] for member in members])
+                for member, hypotheses in zip(members, found, strict=True):
+                    results[member] = hypotheses
+        return results
 
-        languages = [tgt_lang] * len(sources) if isinstance(tgt_lang, str) else tgt_lang
-        tags = self.tokenizer.tag_ids
-        rows = {
-            index: [tags[language], *ids, self._end_id]
-            for index, (ids, language) in enumerate(zip(sources, languages, strict=True))
-            if 0 < len(ids) <= self.max_pieces
-        }
-        indices = list(rows)
-        translations: list[list[int]] = [[] for _ in sources]
-        with _evaluating(self.model), torch.inference_mode():
-            for batch in token_batches([len(row) for row in rows.values()], max_tokens, batch_size):
-                input_ids: Tensor = padded([rows[indices[member]] for member in batch], self._pad_id).to(device)
-                for member, ids in zip(batch, search(input_ids, input_ids != self._pad_id), strict=True):
-                    translations[indices[member]] = ids
-        return translations
+    def _batches(
+        self, sources: dict[int, list[int]], tgt_lang: str | Sequence[str], engine: object, batch_size: int | None
+    ) -> Iterator[tuple[list[int], Tensor]]:
+        """Each batch's keys in `sources`, and its input ids."""
+        device, indices, tags = self.model.device, list(sources), self.tokenizer.tag_ids
+        max_tokens = EAGER_CPU_BATCH_TOKENS if engine is None and device.type == "cpu" else BATCH_TOKENS
+        for batch in token_batches([len(ids) + 2 for ids in sources.values()], max_tokens, batch_size):
+            members = [indices[place] for place in batch]
+            rows = [
+                [tags[tgt_lang if isinstance(tgt_lang, str) else tgt_lang[i]], *sources[i], self._end_id]
+                for i in members
+            ]
+            yield members, padded(rows, self._pad_id).to(device)
+
+
+def score(
+    model: PreTrainedModel, tokenizer: Any, sources: Sequence[str], targets: Sequence[str], tgt_lang: str | None = None
+) -> list[float]:
+    """The exact natural log-probability of each target given its source, over all paths, for reranking or filtering."""
+    if isinstance(sources, str) or isinstance(targets, str):
+        raise TypeError("`sources` and `targets` are lists of strings.")
+    translator = SentenceTranslator(model, tokenizer, engine="eager")
+    return translator.score(sources, targets, translator.target_language(tgt_lang))
 
 
 @contextlib.contextmanager
-def _evaluating(model: PreTrainedModel) -> Iterator[None]:
+def evaluating(model: PreTrainedModel) -> Iterator[None]:
     """Turn dropout off for a model that is in training."""
     if not model.training:
         yield

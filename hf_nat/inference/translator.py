@@ -1,15 +1,23 @@
 """The translator's upper level: users' texts to their translations, line for line, by the best route."""
 
+import math
 import re
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
+from hf_nat.decoding import Constraints, Hypothesis
+from hf_nat.inference.glossary import Glossary
 from hf_nat.inference.sentences import SentenceTranslator
 from hf_nat.tokenization.languages import Direction
 
 # From a line's first visible character to its last. A byte-order mark is not one.
 _CONTENT = re.compile(r"[^\s\ufeff](?:[^\n]*[^\s\ufeff])?")
+
+
+class Translation(NamedTuple):
+    text: str
+    lines: list[Hypothesis]  # Of those that were translated
 
 
 class Translator(SentenceTranslator):
@@ -30,13 +38,17 @@ class Translator(SentenceTranslator):
         tgt_lang: str | None = None,
         src_lang: str | None = None,
         via: str | None = None,
+        prefix: str | Sequence[str] | None = None,
+        glossary: Glossary | Mapping[str, str] | Sequence[str] | None = None,
         truncation: bool = False,
         first_number: int = 1,
         **options: Any,
-    ) -> list[str]:
-        """Translate each line of each text as a sentence. White space around it, and lines with no letter, are kept.
+    ) -> list[list[Translation]]:
+        """Each text's translations, best first. Each line is a sentence; white space and lines with no letter are kept.
 
         Args:
+            prefix: what the translation must start with: one for all texts, or one for each.
+            glossary: see `Glossary`.
             truncation: cut a line that is too long for the model, with a warning, rather than refuse it.
             first_number: what to call the first text in messages.
         """
@@ -59,10 +71,53 @@ class Translator(SentenceTranslator):
                 warnings.warn(f"{problem} The rest was cut.", stacklevel=2)
                 del ids[self.max_pieces :]
 
-        parts: list[list[str]] = [[] for _ in texts]
-        ends = [0] * len(texts)
-        for (index, line), ids in zip(lines, self.translate_pieces(sources, target, via, **options), strict=True):
+        constraints = self._constraints(len(texts), lines, prefix, glossary) if prefix or glossary else None
+        found = self.hypotheses(sources, target, via, constraints, needs_beam=bool(glossary), **options)
+        by_text: list[list[tuple[re.Match[str], list[Hypothesis]]]] = [[] for _ in texts]
+        for (index, line), hypotheses in zip(lines, found, strict=True):
+            by_text[index].append((line, hypotheses))
+        return [
+            [self._joined(text, own, rank) for rank in range(max((len(ranked) for _, ranked in own), default=1))]
+            for text, own in zip(texts, by_text, strict=True)
+        ]
+
+    def _constraints(
+        self, texts: int, lines: list[tuple[int, re.Match[str]]], prefix: str | Sequence[str] | None, glossary: Any
+    ) -> list[Constraints]:
+        prefixes = [prefix or ""] * texts if prefix is None or isinstance(prefix, str) else prefix
+        if texts and len(prefixes) != texts:
+            raise ValueError(f"There are {len(prefixes)} prefixes for {texts} texts.")
+        # Only a text's first line starts with its prefix.
+        unused = dict(enumerate(self.tokenizer.encode_pieces([text.strip() for text in prefixes])))
+        terms = glossary if isinstance(glossary, Glossary) else Glossary(glossary or ())
+        return [
+            Constraints(unused.pop(index, ()), self.tokenizer.encode_pieces(terms.required_by(line[0])))
+            for index, line in lines
+        ]
+
+    def _joined(self, text: str, lines: list[tuple[re.Match[str], list[Hypothesis]]], rank: int) -> Translation:
+        """The text with each line's translation of this rank, or its last, in the line's place."""
+        parts, end, chosen = [], 0, [ranked[min(rank, len(ranked) - 1)] for _, ranked in lines]
+        for (line, _), hypothesis in zip(lines, chosen, strict=True):
             # Better the source than nothing, should the model write no word.
-            parts[index] += texts[index][ends[index] : line.start()], self.text_of(ids) or line[0]
-            ends[index] = line.end()
-        return ["".join([*done, text[end:]]) for done, text, end in zip(parts, texts, ends, strict=True)]
+            parts += text[end : line.start()], self.text_of(hypothesis.words) or line[0]
+            end = line.end()
+        return Translation("".join([*parts, text[end:]]), chosen)
+
+    def describe(self, translation: Translation) -> dict[str, Any]:
+        """A translation that was made with `return_scores`, as the pipeline and `--json` give it."""
+        tokens = [
+            (piece, score)
+            for line in translation.lines
+            for piece, score in zip(
+                self.tokenizer.convert_ids_to_tokens([*line.words, self._end_id]), line.token_scores or (), strict=True
+            )
+        ]
+        log_probability = sum(score for _, score in tokens)
+        return {
+            "translation_text": translation.text,
+            "score": sum(line.score or 0 for line in translation.lines),
+            "log_probability": log_probability,
+            "confidence": math.exp(log_probability / max(1, len(tokens))),
+            "tokens": [{"token": piece, "confidence": math.exp(score)} for piece, score in tokens],
+        }

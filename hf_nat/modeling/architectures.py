@@ -6,6 +6,7 @@ from typing import Any
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from hf_nat.modeling.baseline import M2M100ForConditionalGeneration, ResidualM2M100ForConditionalGeneration
+from hf_nat.modeling.config import RECORDED
 from hf_nat.modeling.dat import DatForConditionalGeneration
 from hf_nat.modeling.dat_config import DatConfig
 
@@ -45,8 +46,7 @@ _BASELINE_CONSTANTS = {
 
 _NOT_SETTINGS = {field.name for field in dataclasses.fields(PreTrainedConfig)} | {
     "vocab_size",
-    "trained_directions",
-    "pivot_routes",
+    *RECORDED,
     "format_version",
     "tie_word_embeddings",
 }

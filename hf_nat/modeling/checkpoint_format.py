@@ -22,6 +22,8 @@ def check_format_version(version: int) -> None:
 class CheckpointModel(NeverCopied, PreTrainedModel):
     """Saves a shim beside the weights. `trust_remote_code=True` imports it, and it imports and so registers hf_nat."""
 
+    _own_file_prefixes: tuple[str, ...] = (SHIM_FILE,)
+
     def auto_classes(self) -> dict[str, str]:
         """For each Auto class, the name in `hf_nat` that serves it."""
         model = type(self).__name__
@@ -53,5 +55,9 @@ class CheckpointModel(NeverCopied, PreTrainedModel):
         super().save_pretrained(save_directory, is_main_process, **kwargs)
 
     def _get_files_timestamps(self, working_dir: str | PathLike[str]) -> dict[str, float]:
-        """`push_to_hub=True` uploads only the files that are new since this call, which the shim precedes."""
-        return {name: time for name, time in super()._get_files_timestamps(working_dir).items() if name != SHIM_FILE}
+        """`push_to_hub=True` uploads only the files that are new since this call, which our own files precede."""
+        return {
+            name: time
+            for name, time in super()._get_files_timestamps(working_dir).items()
+            if not name.startswith(self._own_file_prefixes)
+        }

@@ -7,6 +7,8 @@ from transformers import PreTrainedConfig
 
 from hf_nat.modeling.checkpoint_format import FORMAT_VERSION, NeverCopied, check_format_version
 
+# What training records in a config. These are not settings, and do not shape the network.
+RECORDED = ("trained_directions", "pivot_routes", "language_tags", "real_repeats", "ngram_languages")
 _SIZES = (
     "vocab_size",
     "hidden_size",
@@ -30,6 +32,9 @@ class NatConfig(NeverCopied, PreTrainedConfig):
         encoder_regulariser_weight: pulls together the mean encoder states of a sentence and of its translation.
         trained_directions: those that had real pairs, such as "en-de". Training records them.
         pivot_routes: for a direction, the language that scored better on validation than a direct pass.
+        language_tags: the id of each language's tag.
+        real_repeats: for each language, the pieces that its training targets double; for "*", digits and bytes.
+        ngram_languages: those whose n-gram models are in the checkpoint.
         format_version: of the checkpoint's files.
     """
 
@@ -51,6 +56,9 @@ class NatConfig(NeverCopied, PreTrainedConfig):
     encoder_regulariser_weight: float = 0.0
     trained_directions: list[str] = dataclasses.field(default_factory=list)
     pivot_routes: dict[str, str] = dataclasses.field(default_factory=dict)
+    language_tags: dict[str, int] = dataclasses.field(default_factory=dict)
+    real_repeats: dict[str, list[int]] = dataclasses.field(default_factory=dict)
+    ngram_languages: list[str] = dataclasses.field(default_factory=list)
     format_version: int = FORMAT_VERSION
 
     bos_token_id: int = 0

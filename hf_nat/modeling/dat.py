@@ -1,7 +1,9 @@
 """The directed acyclic Transformer (Huang et al. 2022), with a target-language tag as in M-DAT (Huang et al. 2023)."""
 
 import dataclasses
+import functools
 import math
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 import torch
@@ -9,12 +11,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers.utils import ModelOutput, can_return_tuple
 
-from hf_nat.decoding import GRAPH_SEARCHES, Graph, NatGenerationConfig
+from hf_nat.decoding import GRAPH_SEARCHES, Constraints, Graph, Hypothesis, NatGenerationConfig, Sentence, search_graph
+from hf_nat.decoding.forcing import token_scores
+from hf_nat.decoding.repeats import real_repeats
 from hf_nat.modeling.backbone import Decoder, Encoder, masked_mean
 from hf_nat.modeling.dat_config import DatConfig
+from hf_nat.modeling.fuzzy_alignment import fuzzy_alignment_losses
 from hf_nat.modeling.glancing import Glance
 from hf_nat.modeling.layers import Attended, BestWords, positions_of
 from hf_nat.modeling.links import LinkHead
+from hf_nat.modeling.padding import mask_of, padded
 from hf_nat.modeling.pretrained import NatPreTrainedModel, StageRunner
 from hf_nat.ops import dag_best_alignment, dag_log_likelihood, vocabulary_normaliser
 
@@ -53,7 +59,6 @@ class DatForConditionalGeneration(NatPreTrainedModel):
     _input_embed_layer = "embedding"
 
     def __init__(self, config: DatConfig) -> None:
-        config.check()
         super().__init__(config)
         self.embedding = nn.Embedding(config.vocab_size, config.hidden_size)
         self.encoder = Encoder(config)
@@ -87,7 +92,7 @@ class DatForConditionalGeneration(NatPreTrainedModel):
         mask = self.source_mask(input_ids, attention_mask)
         if labels is None:
             graph_lengths = self._graph_lengths(input_ids, mask, self.run_stage)
-            graph_mask = _mask_of(graph_lengths)
+            graph_mask = mask_of(graph_lengths)
             vertices = self._decode(self._blank_graph(graph_mask), graph_mask, self._encode(input_ids, mask))
             logits = self.lm_head(vertices.states)
             return DatOutput(logits=logits, transitions=self.link_head(vertices), graph_lengths=graph_lengths)
@@ -95,9 +100,7 @@ class DatForConditionalGeneration(NatPreTrainedModel):
         source = self._encode(input_ids, mask)
         targets = labels.masked_fill(labels < 0, self.config.pad_token_id)
         target_lengths = (targets != self.config.pad_token_id).sum(1)
-        log_likelihoods = self._log_likelihoods(source, targets, target_lengths, progress)
-        # Only -inf means that a pair does not fit. A NaN has to reach the caller.
-        losses = -log_likelihoods.masked_fill(log_likelihoods == -torch.inf, 0) / target_lengths.clamp(min=1)
+        losses, log_likelihoods = self._path_losses(source, targets, target_lengths, progress)
         if self.length_head is not None:
             classes = target_lengths.clamp(max=self.config.max_sentence_length)
             length_losses = functional.cross_entropy(self._length_logits(source), classes, reduction="none")
@@ -108,18 +111,65 @@ class DatForConditionalGeneration(NatPreTrainedModel):
         return DatOutput(loss=loss, log_likelihoods=log_likelihoods)
 
     def search(
-        self, input_ids: Tensor, mask: Tensor, options: NatGenerationConfig, run: StageRunner
-    ) -> list[list[int]]:
-        lengths = self._graph_lengths(input_ids, mask, run)
-        transitions, word_scores, words = run("graph_stage", input_ids, mask, _mask_of(lengths))
-        sentences = GRAPH_SEARCHES[options.method](Graph(transitions, word_scores, words, lengths.tolist()), options)
-        control = {self.config.bos_token_id, self.config.eos_token_id, self.config.pad_token_id}
-        return [[word for word in sentence if word not in control] for sentence in sentences]
+        self,
+        input_ids: Tensor,
+        mask: Tensor,
+        constraints: Sequence[Constraints],
+        options: NatGenerationConfig,
+        count: int,
+        run: StageRunner,
+    ) -> list[list[Hypothesis]]:
+        languages = {tag: language for language, tag in self.config.language_tags.items()}
+        sentences = []
+        for ids, length, own in zip(input_ids.tolist(), mask.sum(1).tolist(), constraints, strict=True):
+            source, language = ids[:length], languages.get(ids[0])
+            real = real_repeats(options.repeats, self.config.real_repeats, language, source)
+            sentences.append(Sentence(source, own, real, functools.partial(self.ngram_models.get, language or "")))
+        asked = [own.ids for own in constraints]
+        best_only = not (any(asked) or options.has_bans or GRAPH_SEARCHES[options.method].many_results)
+        graph = self.graph(input_ids, mask, run, None if best_only else asked, options.candidates)
+        return search_graph(graph._replace(sentences=sentences), options, count)
 
-    def graph_stage(self, input_ids: Tensor, mask: Tensor, graph_mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The tensors of a `Graph`."""
+    def token_scores(
+        self, input_ids: Tensor, mask: Tensor, words: list[list[int]], run: StageRunner
+    ) -> list[list[float]]:
+        graph = self.graph(input_ids, mask, run, words, self.generation_config.candidates)
+        assert graph.constraint_scores is not None
+        transitions, emissions = graph.transitions.cpu(), graph.constraint_scores.cpu()
+        return [
+            token_scores(transitions[row, :size, :size], emissions[row, :size, : len(ids) + 1])
+            for row, (size, ids) in enumerate(zip(graph.lengths, words, strict=True))
+        ]
+
+    def graph(
+        self, input_ids: Tensor, mask: Tensor, run: StageRunner, asked: list[list[int]] | None, top_words: int
+    ) -> Graph:
+        """With each vertex's best word alone, or its `top_words` and the scores of `asked` ids and the end token.
+
+        There are just these two forms because an engine has to export or capture each one.
+        """
+        lengths = self._graph_lengths(input_ids, mask, run)
+        inputs, constants = [input_ids, mask, mask_of(lengths)], {}
+        if asked is not None:
+            if not all(0 <= word < self.config.vocab_size for ids in asked for word in ids):
+                raise ValueError(f"The ids of a prefix or a term must be from 0 to {self.config.vocab_size - 1}.")
+            asked_ids = padded([[*ids, self.config.eos_token_id] for ids in asked], -1).to(input_ids.device)
+            inputs += asked_ids.clamp(min=0), asked_ids >= 0
+            constants = {"top_words": min(top_words, self.config.vocab_size)}
+        transitions, scores, words, *asked_scores = run("graph_stage", *inputs, **constants)
+        return Graph(transitions, scores, words, lengths.tolist(), [], self.config.upsample_ratio, *asked_scores)
+
+    def graph_stage(
+        self,
+        input_ids: Tensor,
+        mask: Tensor,
+        graph_mask: Tensor,
+        asked_ids: Tensor | None = None,
+        asked_mask: Tensor | None = None,
+        top_words: int = 1,
+    ) -> tuple[Tensor, ...]:
         vertices = self._decode(self._blank_graph(graph_mask), graph_mask, self._encode(input_ids, mask))
-        return self.link_head(vertices), *self.best_words(self.lm_head(vertices.states))
+        return self.link_head(vertices), *self.best_words(self.lm_head(vertices.states), top_words, asked_ids)
 
     def length_stage(self, input_ids: Tensor, mask: Tensor) -> tuple[Tensor]:
         """Each target's likeliest length, which leaves room for a word."""
@@ -148,9 +198,12 @@ class DatForConditionalGeneration(NatPreTrainedModel):
         states, mask, _ = source.encoded
         return self.length_head(masked_mean(states, mask).to(states.dtype)).float()
 
-    def _log_likelihoods(self, source: Source, targets: Tensor, target_lengths: Tensor, progress: float) -> Tensor:
+    def _path_losses(
+        self, source: Source, targets: Tensor, target_lengths: Tensor, progress: float
+    ) -> tuple[Tensor, Tensor | None]:
+        """Each sentence's loss, and its log-likelihood if the loss is made from that."""
         graph_lengths = self._graph_lengths_given_targets(source, target_lengths)
-        graph_mask = _mask_of(graph_lengths)
+        graph_mask = mask_of(graph_lengths)
         ids, glance = self._blank_graph(graph_mask), None
 
         if self.training and (ratio := self.config.glancing_ratio(progress)) > 0:
@@ -165,9 +218,13 @@ class DatForConditionalGeneration(NatPreTrainedModel):
             ids = glance.reveal(ids, targets)
 
         emissions, transitions, _ = self._score(self._decode(ids, graph_mask, source), targets)
+        if self.training and self.config.aligns_fuzzily(progress):
+            return fuzzy_alignment_losses(emissions, transitions, targets, target_lengths), None
         if glance is not None:
             emissions = glance.force_emit(emissions, self.config.force_emit)
-        return dag_log_likelihood(emissions, transitions, target_lengths, graph_lengths)
+        likelihoods = dag_log_likelihood(emissions, transitions, target_lengths, graph_lengths)
+        # Only -inf means that a pair does not fit. A NaN has to reach the caller.
+        return -likelihoods.masked_fill(likelihoods == -torch.inf, 0) / target_lengths.clamp(min=1), likelihoods
 
     def _graph_lengths_given_targets(self, source: Source, target_lengths: Tensor) -> Tensor:
         if self.length_head is None:
@@ -196,7 +253,3 @@ class DatForConditionalGeneration(NatPreTrainedModel):
             )
             gaps[rows] = difference.square().mean(1)
         return gaps
-
-
-def _mask_of(lengths: Tensor) -> Tensor:
-    return torch.arange(int(lengths.max()), device=lengths.device) < lengths[:, None]

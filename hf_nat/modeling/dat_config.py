@@ -23,6 +23,8 @@ class DatConfig(NatConfig):
         force_emit: what a revealed token does to the paths. "new": all pass through its vertex. "old" (paper): its
             vertex emits no other token. "none": nothing.
         share_glancing_dropout: use the same dropout masks in both passes. Paper: true.
+        fuzzy_alignment_start: the share of the run after which the objective is fuzzy alignment, the expected bigram
+            precision, rather than the likelihood. None never switches.
     """
 
     model_type = "dat"
@@ -37,6 +39,7 @@ class DatConfig(NatConfig):
     glancing_span: float = 1.0
     force_emit: Literal["new", "old", "none"] = "new"
     share_glancing_dropout: bool = False
+    fuzzy_alignment_start: float | None = None
 
     def check(self) -> None:
         super().check()
@@ -44,6 +47,7 @@ class DatConfig(NatConfig):
         self._require("max_link_length", self.max_link_length is None or self.max_link_length > 0, "positive or None")
         bounds = self.train_upsample_range
         self._require("train_upsample_range", len(bounds) == 2 and 1 <= bounds[0] <= bounds[1], "a range from 1 up")
+        self._require("fuzzy_alignment_start", 0 <= (self.fuzzy_alignment_start or 0) <= 1, "from 0 to 1, or None")
         self._require("glancing_span", self.glancing_span > 0, "positive")
         for name in "glancing_start", "glancing_end":
             self._require(name, 0 <= getattr(self, name) <= 1, "from 0 to 1")
@@ -66,5 +70,10 @@ class DatConfig(NatConfig):
         reach = torch.inf if self.max_link_length is None else (target_lengths - 1) * self.max_link_length
         return (target_lengths <= vertices) & (vertices - 1 <= reach)
 
+    def aligns_fuzzily(self, progress: float) -> bool:
+        return self.fuzzy_alignment_start is not None and progress >= self.fuzzy_alignment_start
+
     def glancing_ratio(self, progress: float) -> float:
+        if self.aligns_fuzzily(progress):
+            return self.glancing_end
         return self.glancing_start + (self.glancing_end - self.glancing_start) * min(1, progress / self.glancing_span)

@@ -83,10 +83,16 @@ class DotProductAttention(nn.Module):
 
 
 class BestWords(nn.Module):
-    def forward(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        """The log-probability and the id of each position's likeliest word."""
-        normalisers, words = vocabulary_normaliser(logits)
-        return logits.gather(-1, words[..., None])[..., 0] - normalisers, words
+    def forward(self, logits: Tensor, count: int, asked: Tensor | None) -> tuple[Tensor, ...]:
+        """Each position's likeliest words, as log-probabilities and ids, and the log-probabilities of `asked` ids."""
+        normalisers, best = (part[..., None] for part in vocabulary_normaliser(logits))
+        words = best if count == 1 else logits.topk(count).indices
+        return logits.gather(-1, words) - normalisers, words, *(part - normalisers for part in at_ids(logits, asked))
+
+
+def at_ids(scores: Tensor, ids: Tensor | None) -> tuple[Tensor, ...]:
+    """From (batch, position, vocabulary) and (batch, n) to (batch, position, n); nothing if there are no ids."""
+    return () if ids is None else (scores.gather(-1, ids[:, None].expand(-1, scores.shape[1], -1)),)
 
 
 class Attended(NamedTuple):

@@ -1,25 +1,47 @@
-"""What the non-autoregressive models share as Transformers models: `generate` and its config."""
+"""What the non-autoregressive models share as Transformers models: `generate`, its config and the n-gram models."""
 
+import dataclasses
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig
-from transformers.utils import GENERATION_CONFIG_NAME, cached_file
+from transformers.utils import GENERATION_CONFIG_NAME, ModelOutput, cached_file
 
-from hf_nat.decoding import NatGenerationConfig
+from hf_nat.decoding import GRAPH_SEARCHES, Constraints, Hypothesis, NatGenerationConfig
 from hf_nat.modeling.checkpoint_format import CheckpointModel
 from hf_nat.modeling.config import NatConfig
+from hf_nat.modeling.ngram_store import FILE_PREFIX, NgramStore
 
-# Runs the model's method of the given name. Such a stage takes only masks and ids of shape (batch, position), each
-# tensor of ids followed by its mask, and returns tensors. It never branches on values, so an engine can export it.
+# Runs the model's method of the given name. Such a stage takes masks and ids of shape (batch, position), each tensor of
+# ids followed by its mask, and constants by keyword. It never branches on values, so an engine can export it.
 StageRunner = Callable[..., tuple[Tensor, ...]]
+# From padded sources, their mask and their constraints to each one's hypotheses, best first.
+Searcher = Callable[[Tensor, Tensor, Sequence[Constraints]], list[list[Hypothesis]]]
 
 _HUB_OPTIONS = "cache_dir", "force_download", "proxies", "local_files_only", "token", "revision", "subfolder"
+_OWN_NAMES = {"temperature": "link_temperature", "top_p": "nucleus", "no_repeat_ngram_size": "no_repeat"}
+
+
+@dataclasses.dataclass
+class NatGenerateOutput(ModelOutput):
+    """Each source has `num_return_sequences` rows. If a search finds fewer, its last repeats with a score of -inf.
+
+    Args:
+        sequences: (rows, length), `[<s>, pieces, </s>]` and padding.
+        sequences_scores: (rows,), what beam search ranked by; from other searches, the mean of the token scores.
+        token_scores: (rows, length), log P(token | source, earlier tokens); 0 for `<s>` and padding. A row's sum is
+            the log-probability of its translation.
+    """
+
+    sequences: Tensor | None = None
+    sequences_scores: Tensor | None = None
+    token_scores: Tensor | None = None
 
 
 class NatPreTrainedModel(CheckpointModel):
@@ -27,16 +49,33 @@ class NatPreTrainedModel(CheckpointModel):
     generation_config: NatGenerationConfig
     generation_config_class = NatGenerationConfig
     _supports_sdpa = True
+    _own_file_prefixes = (*CheckpointModel._own_file_prefixes, FILE_PREFIX)
+
+    def __init__(self, config: NatConfig) -> None:
+        config.check()
+        super().__init__(config)
+        self.ngram_models = NgramStore()
 
     def search(
-        self, input_ids: Tensor, mask: Tensor, options: NatGenerationConfig, run: StageRunner
-    ) -> list[list[int]]:
-        """The ids of each source's translation, with no start or end token."""
+        self,
+        input_ids: Tensor,
+        mask: Tensor,
+        constraints: Sequence[Constraints],
+        options: NatGenerationConfig,
+        count: int,
+        run: StageRunner,
+    ) -> list[list[Hypothesis]]:
         raise NotImplementedError
 
-    def run_stage(self, stage: str, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def token_scores(
+        self, input_ids: Tensor, mask: Tensor, words: list[list[int]], run: StageRunner
+    ) -> list[list[float]]:
+        """log P(token | source, earlier tokens) for each source's given words, and then for the end token."""
+        raise NotImplementedError
+
+    def run_stage(self, stage: str, *inputs: Tensor, **constants: Any) -> tuple[Tensor, ...]:
         """The plain `StageRunner`."""
-        return getattr(self, stage)(*inputs)
+        return getattr(self, stage)(*inputs, **constants)
 
     @torch.no_grad()
     def generate(
@@ -44,47 +83,90 @@ class NatPreTrainedModel(CheckpointModel):
         input_ids: Tensor,
         attention_mask: Tensor | None = None,
         *,
+        prefix_ids: Sequence[Sequence[int]] | None = None,
+        required_ids: Sequence[Sequence[Sequence[int]]] | None = None,
+        num_return_sequences: int = 1,
+        return_dict_in_generate: bool = False,
+        output_scores: bool | None = None,
         labels: Tensor | None = None,
         synced_gpus: bool | None = None,
         **options: Any,
-    ) -> Tensor:
-        """Translate into (batch, length) ids: `[<s>, pieces, </s>]` and padding.
+    ) -> Tensor | NatGenerateOutput:
+        """Translate into (batch * num_return_sequences, length) ids: `[<s>, pieces, </s>]` and padding.
 
         Args:
-            labels, synced_gpus: passed by Seq2SeqTrainer, and ignored.
+            prefix_ids: for each source, the pieces that its translation must start with.
+            required_ids: for each source, the pieces of each term that it must contain. This selects beam search.
+            return_dict_in_generate: give a `NatGenerateOutput`, which has scores.
+            output_scores, labels, synced_gpus: accepted from code written for other models, and ignored.
             options: see `searcher`.
         """
-        sentences = self.searcher(**options)(input_ids, self.source_mask(input_ids, attention_mask))
-        rows = [torch.tensor([self.config.bos_token_id, *ids, self.config.eos_token_id]) for ids in sentences]
-        return pad_sequence(rows, batch_first=True, padding_value=self.config.pad_token_id).to(input_ids.device)
+        mask, count, nothing = self.source_mask(input_ids, attention_mask), num_return_sequences, [()] * len(input_ids)
+        if len(prefix_ids or nothing) != len(nothing) or len(required_ids or nothing) != len(nothing):
+            raise ValueError(f"`prefix_ids` and `required_ids` need an entry for each of the {len(nothing)} sources.")
+        search = self.searcher(
+            num_return_sequences=count, return_scores=return_dict_in_generate, needs_beam=bool(required_ids), **options
+        )
+        found = search(input_ids, mask, list(map(Constraints, prefix_ids or nothing, required_ids or nothing)))
+        rows = [one for own in found for one in (*own, *[own[-1]._replace(score=-torch.inf)] * (count - len(own)))]
+
+        def table(lists: list[list[Any]], padding: float) -> Tensor:
+            return pad_sequence(list(map(torch.tensor, lists)), True, padding).to(input_ids.device)
+
+        start, end, pad = self.config.bos_token_id, self.config.eos_token_id, self.config.pad_token_id
+        sequences = table([[start, *row.words, end] for row in rows], pad)
+        if not return_dict_in_generate:
+            return sequences
+        token_scores = table([[0.0, *(row.token_scores or ())] for row in rows], 0)
+        return NatGenerateOutput(sequences, token_scores.new_tensor([row.score for row in rows]), token_scores)
 
     def searcher(
         self,
         run: StageRunner | None = None,
         generation_config: GenerationConfig | None = None,
+        num_return_sequences: int = 1,
+        return_scores: bool = False,
+        needs_beam: bool = False,
         max_length: int | None = None,
         max_new_tokens: int | None = None,
         num_beams: int | None = None,
+        do_sample: bool | None = None,
         **options: Any,
-    ) -> Callable[[Tensor, Tensor], list[list[int]]]:
-        """Check the options once, and give `search` with them.
+    ) -> Searcher:
+        """Check the options once, and give a search with them.
 
         Args:
+            return_scores: fill in each hypothesis's scores, which takes a second pass of the model.
+            needs_beam: make beam search the default method, as do several return sequences.
             max_length, max_new_tokens: cut longer outputs, with a warning. Unless given here, nothing is cut.
-            num_beams: accepted from code written for autoregressive models.
-            options: fields of `NatGenerationConfig`.
+            num_beams, do_sample: select beam search, at no less than its tuned width, or sampling.
+            options: `SEARCH_OPTIONS`. `temperature`, `top_p` and `no_repeat_ngram_size` stand for their like.
         """
-        config = _as_nat(generation_config or self.generation_config).with_options(**options)
-        if num_beams not in (None, 1):
-            warnings.warn("`num_beams` has no effect on this model: `method` chooses its search.", stacklevel=2)
+        base, count = _as_nat(generation_config or self.generation_config), num_return_sequences
+        options = {_OWN_NAMES.get(name, name): value for name, value in options.items()}
+        if do_sample:
+            options.setdefault("method", "sample")
+        if needs_beam or (num_beams or 1) > 1 or (count > 1 and not GRAPH_SEARCHES[base.method].many_results):
+            options = {"method": "beam", "beam_size": max(base.beam_size, num_beams or 1), **options}
+        config, runner = base.with_options(**options), run or self.run_stage
+        if count < 1 or (count > 1 and not GRAPH_SEARCHES[config.method].many_results):
+            raise ValueError(
+                f"`num_return_sequences` cannot be {count} with {config.method}; beam and sample give several."
+            )
         limit = max_length if max_new_tokens is None else max_new_tokens + 1
 
-        def search(input_ids: Tensor, mask: Tensor) -> list[list[int]]:
-            sentences = self.search(input_ids, mask, config, run or self.run_stage)
-            if limit is None or all(len(ids) + 2 <= limit for ids in sentences):
-                return sentences
-            warnings.warn(f"A translation reached the limit of {limit} tokens and was cut.", stacklevel=2)
-            return [ids[: max(0, limit - 2)] for ids in sentences]
+        def search(input_ids: Tensor, mask: Tensor, constraints: Sequence[Constraints]) -> list[list[Hypothesis]]:
+            found = self.search(input_ids, mask, constraints, config, count, runner)
+            if limit is not None and any(len(one.words) + 2 > limit for own in found for one in own):
+                warnings.warn(f"A translation reached the limit of {limit} tokens and was cut.", stacklevel=2)
+                found = [[one._replace(words=one.words[: max(0, limit - 2)]) for one in own] for own in found]
+            if not return_scores:
+                return found
+            rows = [row for row, own in enumerate(found) for _ in own]
+            scores = iter(
+                self.token_scores(input_ids[rows], mask[rows], [one.words for own in found for one in own], runner)
+            )
+            return [[with_scores(one, next(scores)) for one in own] for own in found]
 
         return search
 
@@ -106,6 +188,12 @@ class NatPreTrainedModel(CheckpointModel):
     def can_generate(cls) -> bool:
         return True
 
+    def save_pretrained(self, save_directory: str | PathLike[str], is_main_process: bool = True, **kwargs: Any) -> None:
+        self.config.ngram_languages = sorted(self.ngram_models)
+        if is_main_process:
+            self.ngram_models.save(Path(save_directory))
+        super().save_pretrained(save_directory, is_main_process, **kwargs)
+
     def adjust_generation_fn(
         self,
         generation_config: GenerationConfig | None,
@@ -114,12 +202,19 @@ class NatPreTrainedModel(CheckpointModel):
         path: str | PathLike[str] | None,
         **kwargs: Any,
     ) -> None:
-        """The hook through which `from_pretrained` loads the generation config."""
+        """The hook through which `from_pretrained` loads what generation needs."""
         hub = {name: kwargs[name] for name in _HUB_OPTIONS if name in kwargs}
+        if path:
+            self.ngram_models = NgramStore(self.config.ngram_languages, path, **hub)
         if generation_config is not None:
             self.generation_config = _as_nat(generation_config)
         elif path and cached_file(path, GENERATION_CONFIG_NAME, _raise_exceptions_for_missing_entries=False, **hub):
             self.generation_config = NatGenerationConfig.from_pretrained(path, **hub)
+
+
+def with_scores(hypothesis: Hypothesis, token_scores: list[float]) -> Hypothesis:
+    score = sum(token_scores) / len(token_scores) if hypothesis.score is None else hypothesis.score
+    return Hypothesis(hypothesis.words, score, token_scores)
 
 
 def _as_nat(config: GenerationConfig) -> NatGenerationConfig:

@@ -1,16 +1,16 @@
 """One way to search with any model, autoregressive or not."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel
 
-from hf_nat.modeling.pretrained import NatPreTrainedModel, StageRunner
-
-# From padded sources and their mask to each translation's ids, with no start or end token.
-Searcher = Callable[[Tensor, Tensor], list[list[int]]]
+from hf_nat.decoding import Constraints, Hypothesis
+from hf_nat.modeling.padding import padded
+from hf_nat.modeling.pretrained import NatPreTrainedModel, Searcher, StageRunner, with_scores
 
 AUTOREGRESSIVE_METHODS = {"greedy": 1, "beam": 4}  # beam widths
 
@@ -27,29 +27,61 @@ def searcher(model: PreTrainedModel, run: StageRunner | None = None, **options: 
     return _autoregressive_searcher(model, **options)
 
 
-def _autoregressive_searcher(model: PreTrainedModel, method: str | None = None, **options: Any) -> Searcher:
-    if method is not None:
-        if method not in AUTOREGRESSIVE_METHODS:
-            raise ValueError(
-                f"An autoregressive model's methods are {', '.join(AUTOREGRESSIVE_METHODS)}, not {method!r}."
-            )
-        options.setdefault("num_beams", AUTOREGRESSIVE_METHODS[method])
+def log_probabilities(model: PreTrainedModel, input_ids: Tensor, mask: Tensor, words: list[list[int]]) -> list[float]:
+    """log P(translation | source), for each source's given words."""
+    if not isinstance(model, NatPreTrainedModel):
+        return list(map(sum, _autoregressive_token_scores(model, input_ids, mask, words)))
+    return model(input_ids, mask, labels=_targets(model, words)).log_likelihoods.tolist()
+
+
+def _targets(model: PreTrainedModel, words: list[list[int]]) -> Tensor:
+    config = model.config
+    return padded([[config.bos_token_id, *ids, config.eos_token_id] for ids in words], config.pad_token_id).to(
+        model.device
+    )
+
+
+def _autoregressive_token_scores(
+    model: PreTrainedModel, input_ids: Tensor, mask: Tensor, words: list[list[int]]
+) -> list[list[float]]:
+    targets = _targets(model, words)
+    logits = model(input_ids, mask.long(), decoder_input_ids=targets[:, :-1]).logits
+    scores = logits.log_softmax(-1, dtype=torch.float32).gather(-1, targets[:, 1:, None])[..., 0]
+    return [row[: len(ids) + 1] for row, ids in zip(scores.tolist(), words, strict=True)]
+
+
+def _autoregressive_searcher(
+    model: PreTrainedModel,
+    method: str | None = None,
+    return_scores: bool = False,
+    needs_beam: bool = False,
+    **options: Any,
+) -> Searcher:
+    if method not in (None, *AUTOREGRESSIVE_METHODS):
+        raise ValueError(f"An autoregressive model's methods are {', '.join(AUTOREGRESSIVE_METHODS)}, not {method!r}.")
     if unknown := options.keys() - vars(GenerationConfig()).keys() - {"generation_config"}:
         raise ValueError(f"Unknown option `{min(unknown)}` for an autoregressive model.")
-    if options.get("num_return_sequences") not in (None, 1):
-        raise ValueError("The translator gives one translation of each text. For more, call the model's `generate`.")
+    count, end = options.get("num_return_sequences", 1), model.config.eos_token_id
+    if method or (count > 1 and not options.get("do_sample")):
+        options.setdefault("num_beams", max(count, AUTOREGRESSIVE_METHODS[method or "beam"]))
     limited = bool(options.keys() & {"max_length", "max_new_tokens"})
-    end = model.config.eos_token_id
 
-    def search(input_ids: Tensor, mask: Tensor) -> list[list[int]]:
+    def search(input_ids: Tensor, mask: Tensor, constraints: Sequence[Constraints]) -> list[list[Hypothesis]]:
+        if any(own.ids for own in constraints):
+            raise ValueError("A prefix or a glossary needs a DAT, and this model is autoregressive.")
+        sources, source_mask = input_ids.repeat_interleave(count, 0), mask.repeat_interleave(count, 0)
         # Far past any real translation, yet soon enough to stop a model that loops.
-        limits = (3 * mask.sum(1) + 16).clamp(max=length_limit(model.config)).tolist()
+        limits = (3 * source_mask.sum(1) + 16).clamp(max=length_limit(model.config)).tolist()
         limit = {} if limited else {"max_length": max(limits)}
         rows = model.generate(input_ids=input_ids, attention_mask=mask.long(), **limit, **options)[:, 1:].tolist()
         if not limited:
             rows = [row[: own_limit - 1] for row, own_limit in zip(rows, limits, strict=True)]
         if any(end not in row for row in rows):
             warnings.warn("A translation reached the length limit and was cut.", stacklevel=2)
-        return [row[: row.index(end)] if end in row else row for row in rows]
+        words = [row[: row.index(end)] if end in row else row for row in rows]
+        found = list(map(Hypothesis, words))
+        if return_scores:
+            found = list(map(with_scores, found, _autoregressive_token_scores(model, sources, source_mask, words)))
+        return [found[start : start + count] for start in range(0, len(found), count)]
 
     return search

@@ -16,11 +16,13 @@ from tqdm.auto import tqdm
 
 from hf_nat.data.examples import Example
 from hf_nat.data.filtering import EXPLANATIONS
+from hf_nat.modeling.pretrained import NatPreTrainedModel
 from hf_nat.training.batches import BatchStream
 from hf_nat.training.optimiser import Optimiser, learning_rate
 from hf_nat.training.preparation import prepare
 from hf_nat.training.recipe import Recipe
 from hf_nat.training.run_folder import LOGS, RunFolder, load_optimiser, load_state
+from hf_nat.training.search_setup import GraphKeeper, learn_from_targets, tune_beam_search
 from hf_nat.training.selection import choose_routes, choose_weights
 from hf_nat.training.state import TrainingState
 from hf_nat.training.validation import LiveTranslator, Validator
@@ -131,10 +133,24 @@ class Trainer:
             summary |= choose_weights(self.validator, self.folder, state, self.recipe.average_best)
             summary["through_pivot"] = choose_routes(self.validator, summary["validation"]["directions"])
         if self.accelerator.is_main_process:
+            summary |= self._set_up_searches()
             self.folder.save_model(self.model, self.prepared.tokenizer, summary)
         skipped = f" {state.skipped_steps:,} non-finite updates were skipped." if state.skipped_steps else ""
         logger.info(f"Saved the model in {self.folder.path}.{skipped}")
         return summary
+
+    def _set_up_searches(self) -> dict[str, Any]:
+        if not isinstance(self.model, NatPreTrainedModel):
+            return {}
+        prepared, order, pruning = self.prepared, self.recipe.ngram_order, self.recipe.ngram_pruning
+        learn_from_targets(
+            self.model, prepared.tokenizer, prepared.corpus, prepared.index, order, pruning, replace=False
+        )
+        if not prepared.validation:
+            return {}
+        with self.optimiser.autocast():
+            keeper = GraphKeeper(self.model, prepared.tokenizer, engine="eager")
+            return {"beam_search": tune_beam_search(keeper, prepared.validation)}
 
     def _update(self) -> float:
         """Train on one update's batches, so that their loss is a mean over all their sentences."""

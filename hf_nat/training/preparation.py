@@ -20,6 +20,7 @@ from hf_nat.data.index import CorpusIndex, index_corpus
 from hf_nat.data.validation import ValidationSet, hold_out, validation_set
 from hf_nat.inference.routes import trained_directions
 from hf_nat.modeling.architectures import ARCHITECTURES, architecture_of, converted, default_config, with_settings
+from hf_nat.modeling.config import RECORDED
 from hf_nat.modeling.loading import load_checkpoint, load_config
 from hf_nat.modeling.searchers import length_limit
 from hf_nat.tokenization import NatTokenizer, train_tokenizer
@@ -64,15 +65,19 @@ def prepare(recipe: Recipe, accelerator: Accelerator, checkpoint: Path | None) -
     else:
         own = _tokenizer(recipe, corpus, languages) if accelerator.is_main_process else None
         (tokenizer,) = broadcast_object_list([own])
-        config.vocab_size, config.trained_directions, config.pivot_routes = len(tokenizer), [], {}
+        # A config taken from a checkpoint says what that model learnt, and this one is new.
+        config = type(config).from_dict(
+            {name: value for name, value in config.to_dict().items() if name not in RECORDED}
+        )
+        config.vocab_size = len(tokenizer)
         model = ARCHITECTURES[architecture_of(config.model_type)](config)
     tokenizer.model_max_length = length_limit(model.config)
     if not hasattr(model, "search"):
         model.generation_config.max_length = tokenizer.model_max_length  # Transformers would stop at 20 tokens.
 
     pair_filter = PairFilter(model.config, recipe.max_length_ratio, recipe.length_slack, recipe.min_pieces)
-    index = index_corpus(corpus, tokenizer, pair_filter, progress_bar=accelerator.is_local_main_process)
-    held_out = None if given else hold_out(index, len(real), recipe.validation_pairs, recipe.seed)
+    index = index_corpus(corpus, len(real), tokenizer, pair_filter, progress_bar=accelerator.is_local_main_process)
+    held_out = None if given else hold_out(index, recipe.validation_pairs, recipe.seed)
     kept, dropped = int((index.drops == Drop.KEPT).sum()), describe_drops(index.drops)
     if not kept:
         raise ValueError(f"No pair is left to train on. Dropped: {dropped}.")

@@ -4,6 +4,8 @@ import dataclasses
 import math
 from typing import Any, Literal
 
+from hf_nat.ngram.kneser_ney import DEFAULT_PRUNING, check_pruning
+
 DEFAULT_STEPS = 3500
 _POSITIVE, _NOT_NEGATIVE, _SHARE = (1e-12, math.inf), (0, math.inf), (0, 1)
 
@@ -81,6 +83,12 @@ class Recipe:
     back_translation_every: Literal["round", "batch"] = setting("round", "when they are made with the current weights")
     round_steps: int = setting(100, "updates' worth of real pairs that are drawn and sorted together", _POSITIVE)
 
+    # What a DAT's beam search gets at the end
+    ngram_order: int = setting(5, "of each target language's n-gram model; 0 builds none", _NOT_NEGATIVE, True)
+    ngram_pruning: list[int] = setting(
+        DEFAULT_PRUNING, "drop bigrams, trigrams and so on that are seen at most this often", resumable=True
+    )
+
     # Validation and output
     validate_every: int | None = setting(
         None, "updates between checkpoints; by default a tenth of the run", _POSITIVE, True
@@ -107,6 +115,7 @@ class Recipe:
             raise ValueError(
                 "`init_from` brings its own config and vocabulary: leave out `model_config` and `tokenizer`."
             )
+        check_pruning(self.ngram_pruning)
         if len(self.adam_betas) != 2:
             raise ValueError(f"`adam_betas` takes two numbers, not {len(self.adam_betas)}.")
 

@@ -10,7 +10,7 @@ from accelerate.utils import gather_object
 from transformers import PreTrainedModel
 
 from hf_nat.data.validation import ValidationSet
-from hf_nat.evaluation import bleu, mean_scores
+from hf_nat.evaluation.scorers import bleu, mean_scores
 from hf_nat.inference.routes import pivots
 from hf_nat.inference.sentences import SentenceTranslator
 from hf_nat.tokenization import NatTokenizer

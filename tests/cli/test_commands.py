@@ -8,7 +8,7 @@ import pytest
 import torch
 from helpers import SENTENCES, tiny_dat, tiny_recipe, weights_in
 
-from hf_nat.cli import main
+from hf_nat.cli import COMMANDS, main
 from hf_nat.training import train
 
 STATION = "Wo ist der Bahnhof?"
@@ -100,7 +100,7 @@ def test_a_mistake_gets_one_line_and_a_failing_status(hf_nat_command, tmp_path, 
     assert message in errors
 
 
-@pytest.mark.parametrize("command", ["translate", "train", "pivot-bt", "average"])
+@pytest.mark.parametrize("command", COMMANDS)
 def test_help(hf_nat_command, capfd, command):
     with pytest.raises(SystemExit, match="0"):
         hf_nat_command(command, "--help")

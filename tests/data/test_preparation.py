@@ -57,8 +57,8 @@ def test_held_out_sentences_leave_training_and_give_zero_shot_pairs(tokenizer):
         for number in numbers
     ]
     corpus = read_corpus(Dataset.from_list(records))
-    index = index_corpus(corpus, tokenizer, PairFilter(DatConfig(upsample_ratio=9), 9), progress_bar=False)
-    pairs = validation_set(corpus.select(hold_out(index, len(corpus), 10, seed=0)), index.real_directions(), 10)
+    index = index_corpus(corpus, len(corpus), tokenizer, PairFilter(DatConfig(upsample_ratio=9), 9), progress_bar=False)
+    pairs = validation_set(corpus.select(hold_out(index, 10, seed=0)), index.real_directions(), 10)
 
     assert {str(direction): len(found) for direction, found in pairs.items()} == dict.fromkeys(
         ["en-de", "de-en", "en-fr", "fr-en", "de-fr", "fr-de"], 10

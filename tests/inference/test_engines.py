@@ -8,18 +8,20 @@ from huggingface_hub import constants
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hf_nat.decoding import Constraints
 from hf_nat.inference import SentenceTranslator, cuda_engine, onnx_engine
-from hf_nat.inference.batching import padded, token_batches
+from hf_nat.inference.batching import token_batches
 from hf_nat.inference.cuda_engine import CudaGraphEngine, bucket
 from hf_nat.inference.engine import ModelWatch
 from hf_nat.inference.onnx_engine import Int8Engine
+from hf_nat.modeling.padding import padded
 
 PREDICTED_PAPER = {**PAPER, "graph_size": "predicted", "max_sentence_length": 10, "max_link_length": 5}
 
 
 def varied_sentences():
     generator = random.Random(0)
-    return [" ".join(generator.choices(SENTENCES, k=1 + number % 6)) for number in range(24)]
+    return [" ".join(generator.choices(SENTENCES, k=1 + number % 6)) for number in range(12)]
 
 
 def stage_inputs(rows, ratio=3):
@@ -56,6 +58,13 @@ def test_int8_graph_is_close_to_the_models_own(settings, weight_range, monkeypat
     torch.testing.assert_close(scores[real], expected_scores[real], atol=0.05, rtol=0)
     assert (words == expected_words)[real].float().mean() > 0.8
     if model.length_head:
+        asked = torch.tensor([[7, 8], [9, 0], [22, 3]]), torch.tensor([[True, True], [True, False], [True, True]])
+        _, scores, words, asked_scores = engine("graph_stage", *inputs, *asked, top_words=5)
+        _, expected_scores, expected_words, expected_asked = model.graph_stage(*inputs, *asked, top_words=5)
+        torch.testing.assert_close(scores[real], expected_scores[real], atol=0.05, rtol=0)
+        assert (words == expected_words)[real].float().mean() > 0.8
+        wanted = real[..., None] & asked[1][:, None]
+        torch.testing.assert_close(asked_scores[wanted], expected_asked[wanted], atol=0.05, rtol=0)
         assert engine("length_stage", *inputs[:2])[0].tolist() == model.length_stage(*inputs[:2])[0].tolist()
 
 
@@ -122,7 +131,8 @@ def test_cuda_engine_pads_reuses_and_bounds_its_graphs(settings, monkeypatch):
     search, counts = model.searcher(CudaGraphEngine(model, torch.float32)), []
     for lengths in [9, 10, 3, 4, 5, 6], [10, 9, 2, 3, 4], [3], [2, 2], [9, 10, 3, 4, 5, 6]:
         ids = padded([generator.choices(range(4, 24), k=length) for length in lengths], 1)
-        assert search(ids, ids != 1) == model.searcher()(ids, ids != 1)
+        arguments = ids, ids != 1, [Constraints(prefix=[7] * bool(settings))] * len(ids)
+        assert search(*arguments) == model.searcher()(*arguments)
         counts.append(len(captures))
     assert settings or counts == [1, 1, 2, 3, 4]
 

@@ -59,8 +59,9 @@ def test_languages_from_the_task_the_constructor_and_the_call(demo, tokenizer):
 def test_arguments_of_transformers_4(pipe, tokenizer):
     options = {"src_lang": "en", "tgt_lang": "de", "clean_up_tokenization_spaces": True, "truncation": True}
     assert pipe(SENTENCES[0], max_length=400, batch_size=8, num_workers=0, **options) == STATION
-    with pytest.warns(UserWarning, match="num_beams"):
-        assert pipe(SENTENCES[0], num_beams=4, **options) == STATION
+    assert pipe(SENTENCES, num_beams=4, **options) == pipe(SENTENCES, generate_kwargs={"method": "beam"}, **options)
+    sampled = pipe(SENTENCES, do_sample=True, top_p=0.8, seed=1, **options)
+    assert sampled == pipe(SENTENCES, method="sample", nucleus=0.8, seed=1, **options) != pipe(SENTENCES, **options)
     (result,) = pipe(SENTENCES[0], return_tensors=True, **options)
     assert tokenizer.decode(result["translation_token_ids"]) == "<s> Wo ist der Bahnhof?</s>"
 

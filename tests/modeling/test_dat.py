@@ -5,7 +5,7 @@ import torch
 from helpers import PAPER, SENTENCES, path_score, paths, tiny_dat
 
 from hf_nat import DatConfig
-from hf_nat.inference.batching import padded
+from hf_nat.modeling.padding import padded
 
 VARIANTS = {
     "default": {},

@@ -52,7 +52,7 @@ def test_a_fresh_process_loads_through_the_shim_and_saves_no_source(tmp_path):
 
 
 def test_importing_loads_no_heavy_library():
-    heavy = {"datasets", "evaluate", "matplotlib", "numba", "onnxruntime", "hf_nat.ops.dag_triton"}
+    heavy = {"datasets", "evaluate", "matplotlib", "numba", "onnxruntime", "hf_nat.ops.dag_triton", "sacrebleu"}
     assert run_python("-c", f"import sys, hf_nat; print({heavy} & set(sys.modules))").stdout == "set()\n"
 
 

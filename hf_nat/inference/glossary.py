@@ -1,0 +1,62 @@
+"""Which target terms a sentence's translation must contain."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from hf_nat.files import read_lines
+
+# Chinese, Japanese and Thai do not space their words, so each of their characters counts as one.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[^\W{_UNSPACED}]+|\S")
+
+
+class Glossary:
+    """A list of terms, each always required, or a mapping from source terms to the target terms that they call for.
+
+    Source terms match whole words in any case. Where they overlap, the first and then the longest wins.
+    """
+
+    def __init__(self, terms: Mapping[str, str] | Iterable[str]) -> None:
+        entries = terms.items() if isinstance(terms, Mapping) else [("", term) for term in _listed(terms)]
+        self._always: list[str] = []
+        self._by_first_word: dict[str, list[tuple[list[str], str]]] = defaultdict(list)
+        for source, target in sorted(entries, key=lambda entry: -len(_words(entry[0]))):
+            if not isinstance(target, str) or not target.strip():
+                raise ValueError(f"A glossary's target terms must be text, not {target!r}.")
+            if words := _words(source):
+                self._by_first_word[words[0]].append((words, target.strip()))
+            else:
+                self._always.append(target.strip())
+
+    def required_by(self, sentence: str) -> list[str]:
+        words, start, required = _words(sentence), 0, list(self._always)
+        while start < len(words):
+            entries = self._by_first_word.get(words[start], ())
+            match = next((entry for entry in entries if words[start : start + len(entry[0])] == entry[0]), None)
+            required += [match[1]] if match else []
+            start += len(match[0]) if match else 1
+        return list(dict.fromkeys(required))
+
+
+def read_glossary(path: Path) -> Glossary:
+    entries: dict[str, str] = {}
+    for number, line in enumerate(read_lines(path), 1):
+        cells = [cell.strip() for cell in line.strip().split("\t")]
+        if cells == [""]:
+            continue
+        if len(cells) != 2:
+            raise ValueError(f"{path}, line {number}, must be a source term, a tab and a target term.")
+        if entries.setdefault(cells[0].casefold(), cells[1]) != cells[1]:
+            raise ValueError(f"{path}, line {number}, gives {cells[0]!r} a second, different target term.")
+    return Glossary(entries)
+
+
+def _listed(terms: Iterable[str]) -> Iterable[str]:
+    return [terms] if isinstance(terms, str) else terms
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFC", text).casefold())
