@@ -28,6 +28,7 @@ THREADS = sorted({1, min(4, CORES), CORES})
 # CTranslate2 reads these once, so each needs its own process. It does not choose AVX-512 by itself.
 CTRANSLATE2_ENVIRONMENTS = [{}, {"CT2_FORCE_CPU_ISA": "AVX512"}]
 TRIAL_LINES = 256
+MIN_SECONDS = 5  # A shorter measurement is repeated, since a shared machine's speed drifts.
 
 
 def hf_nat(arguments: argparse.Namespace, many: bool, **options: Any) -> Candidates:
@@ -119,11 +120,14 @@ def best_of(candidates: Candidates, cost: Callable[[Translate], float], warm_up:
 def measure(arguments: argparse.Namespace) -> dict[str, Any]:
     system, lines = SYSTEMS[arguments.system], read(arguments.source)
     one_name, one = best_of(system(arguments, False), lambda f: statistics.median(latencies(f, lines[:20])), lines[:1])
-    times = latencies(one, lines[: arguments.sentences])
+    times: list[float] = []
+    while sum(times) < 1000 * MIN_SECONDS:
+        times += latencies(one, lines[: arguments.sentences])
     many_name, many = best_of(system(arguments, True), lambda f: seconds(f, lines[:TRIAL_LINES])[0], lines[:8])
-    elapsed, translations = seconds(many, lines)
-    if elapsed < 3:  # A short run is noisy.
-        elapsed = statistics.median([elapsed, seconds(many, lines)[0], seconds(many, lines)[0]])
+    runs: list[tuple[float, list[str]]] = []
+    while sum(elapsed for elapsed, _ in runs) < MIN_SECONDS:
+        runs.append(seconds(many, lines))
+    elapsed, translations = statistics.median_low(runs)
     return {
         "one": {
             "median": statistics.median(times),
@@ -159,7 +163,7 @@ def main() -> None:
     parser.add_argument("--source", type=Path, required=True)
     parser.add_argument("--reference", type=Path, required=True)
     parser.add_argument("--to", required=True)
-    parser.add_argument("--sentences", type=int, default=300, help="to time one at a time")
+    parser.add_argument("--sentences", type=int, default=500, help="to time one at a time")
     parser.add_argument("--system", help=argparse.SUPPRESS)
     parser.add_argument("--converted", help=argparse.SUPPRESS)
     arguments = parser.parse_args()

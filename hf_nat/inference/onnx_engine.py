@@ -14,6 +14,8 @@ from hf_nat.inference.onnx_modules import lowered
 from hf_nat.ops.threads import map_in_threads
 
 MAX_THREADS_PER_SENTENCE = 4
+# Weights times vertices, about 3 ms. Below it a second thread saves little, and stalls the first if its core is busy.
+WORK_WORTH_SHARING = 600_000_000
 
 
 class Int8Network:
@@ -24,6 +26,7 @@ class Int8Network:
             raise FloatingPointError("The model's weights are damaged: some are not finite.")
         with torch.inference_mode(False):
             network = lowered(model, safe_weight_range())
+        self.weights = sum(weight.numel() for weight in model.parameters())
         export = functools.cache(functools.partial(export_stage, network))
         self.session = functools.cache(lambda stage, types, threads: _session(export(stage, types), threads))
 
@@ -40,7 +43,8 @@ class Int8Engine(Engine[Int8Network]):
 
     def run(self, derived: Int8Network, stage: Stage, *inputs: Tensor) -> tuple[Tensor, ...]:
         arrays = [tensor.numpy() for tensor in inputs]
-        threads = min(torch.get_num_threads(), MAX_THREADS_PER_SENTENCE) if len(arrays[0]) == 1 else 1
+        shared = len(arrays[0]) == 1 and derived.weights * max(array.size for array in arrays) > WORK_WORTH_SHARING
+        threads = min(torch.get_num_threads(), MAX_THREADS_PER_SENTENCE) if shared else 1
         with self._lock:
             session = derived.session(stage, tuple(tensor.dtype for tensor in inputs), threads)
         names = [slot.name for slot in session.get_inputs()]
