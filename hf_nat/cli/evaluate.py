@@ -62,8 +62,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.translations:
         report = evaluate_translations(_lines_for(tests, arguments.translations), dataset, **extras)
     else:
-        search = options.search_options(arguments)
-        report = evaluate_model(*options.load_model(arguments), dataset, engine=arguments.engine, **extras, **search)
+        (model, tokenizer), search = options.load_model(arguments), options.search_options(arguments)
+        report = evaluate_model(model, tokenizer, dataset, engine=arguments.engine, **extras, **search)
 
     print(options.strict_json(report, indent=2) if arguments.json else format_report(report))
     if arguments.plot:

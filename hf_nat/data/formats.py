@@ -91,6 +91,8 @@ def _read_table(path: Path, rows: Iterable[tuple[int, list[str]]], languages: Se
             if languages is None:
                 raise ValueError(f"Cannot tell the languages of {path}. {_NAME_THE_LANGUAGES}")
             header = list(languages)
+        if not any(map(str.strip, cells[len(header) :])):  # Spreadsheets leave separators at the end of a row.
+            del cells[len(header) :]
         if len(cells) != len(header):
             raise ValueError(
                 f"{path}, line {number}, has {len(cells)} columns rather than {len(header)} ({', '.join(header)}). "

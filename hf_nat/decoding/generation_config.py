@@ -76,7 +76,10 @@ class NatGenerationConfig(GenerationConfig):
                 raise ValueError(f"Unknown {name} {value!r}. Choose from: {', '.join(option.choices)}.")
             if option.choices or value is option.default is None:
                 continue
-            if not isinstance(value, int | option.kind) or not option.lowest <= value < math.inf:
+            if (
+                not isinstance(value, int if option.kind is int else int | float)
+                or not option.lowest <= value < math.inf
+            ):
                 kind = "a whole number" if option.kind is int else "a number"
                 raise ValueError(f"`{name}` must be {kind}, at least {option.lowest}, not {value!r}.")
         if self.has_bans and not GRAPH_SEARCHES[self.method].bans:

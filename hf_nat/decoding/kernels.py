@@ -102,7 +102,7 @@ def walk(
             weights[index] = BANNED_WEIGHT if banned else np.exp(values[index])
         if len(draws):
             bounds = np.cumsum(weights)
-            step = np.argmax(bounds > draws[u] * bounds[-1])
+            step = int(np.argmax(bounds > draws[u] * bounds[-1]))
         u = vertices[step]
         if chosen[step] > LAST_CONTROL_ID:
             history[length] = chosen[step]

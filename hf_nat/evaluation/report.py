@@ -62,11 +62,8 @@ def evaluate_model(
     for name in tests:
         if known[name] not in trained and (middles := pivots(trained, *known[name])):
             via = getattr(model.config, "pivot_routes", {}).get(str(known[name]), middles[0])
-            texts, references = (
-                translate_tests(translator, {name: tests[name]}, via, **options)[name],
-                _references(tests[name]),
-            )
-            score = metrics.SacreBleu().compute(predictions=texts, references=references, language=name.target)["score"]
+            texts = translate_tests(translator, {name: tests[name]}, via, **options)[name]
+            score = metrics.SacreBleu().compute(**_metric_inputs(texts, tests, name))["score"]
             report["directions"][str(name)] |= {"pivot": via, "pivot_bleu": score}
     return _with_means(report, supervised)
 
@@ -131,8 +128,9 @@ def _in_models_codes(name: Direction, translator: Translator) -> Direction:
     return Direction(*map(translator.tokenizer.resolve_language, name))
 
 
-def _references(samples: list[Sample]) -> list[list[str]]:
-    return [sample.references for sample in samples]
+def _metric_inputs(translations: Sequence[str], tests: TestSet, name: Direction) -> dict[str, Any]:
+    references = [sample.references for sample in tests[name]]
+    return {"predictions": translations, "references": references, "language": name.target}
 
 
 def _report(
@@ -145,7 +143,7 @@ def _report(
     identifier, directions = metrics.WrongLanguageRate(), {}
     aligned = {} if training is None else _training_pairs(training, tests)
     for name in tqdm(tests, "Scoring", unit="direction", leave=False, disable=len(tests) == 1 or None):
-        inputs = {"predictions": translations[name], "references": _references(tests[name]), "language": name.target}
+        inputs = _metric_inputs(translations[name], tests, name)
         bleu, chrf = metrics.SacreBleu().compute(**inputs), metrics.ChrF().compute(**inputs)
         wrong = identifier.compute(**inputs, candidates=languages)
         scores = directions[str(name)] = {
@@ -162,7 +160,7 @@ def _report(
         if baseline is not None:
             if name not in baseline:
                 raise ValueError(f"The baseline has no translations for {name}.")
-            scores["baseline"] = _paired_bootstrap(translations[name], baseline[name], tests[name], name.target)
+            scores["baseline"] = _paired_bootstrap(baseline[name], **inputs)
         if name in aligned:
             from hf_nat.evaluation.word_preservation import word_preservation
 
@@ -175,7 +173,7 @@ def _report(
 
 
 def _training_pairs(training: Dataset, directions: Collection[Direction]) -> dict[Direction, list[tuple[str, str]]]:
-    pairs = collections.defaultdict(list)
+    pairs: dict[Direction, list[tuple[str, str]]] = collections.defaultdict(list)
     for chunk in training.iter(CHUNK_ROWS):
         for source, target, *languages in zip(*(chunk[column] for column in COLUMNS), strict=True):
             if (name := Direction(*languages)) in directions and len(pairs[name]) < MAX_ALIGNED_PAIRS:
@@ -186,15 +184,13 @@ def _training_pairs(training: Dataset, directions: Collection[Direction]) -> dic
 
 
 def _paired_bootstrap(
-    translations: Sequence[str], baseline: Sequence[str], samples: list[Sample], language: str
+    baseline: Sequence[str], predictions: Sequence[str], references: list[list[str]], language: str
 ) -> dict[str, Any]:
-    streams = reference_streams(baseline, _references(samples))
-    systems, scorers = (
-        [("baseline", baseline), ("system", translations)],
-        {"bleu": bleu_scorer(language), "chrf": CHRF()},
-    )
+    streams = reference_streams(baseline, references)
+    systems = [("baseline", baseline), ("system", predictions)]
+    scorers = {"bleu": bleu_scorer(language), "chrf": CHRF()}
     results: list[Any] = list(PairedTest(systems, scorers, streams, "bs", BOOTSTRAP_SAMPLES)()[1].values())
-    scores = {}
+    scores: dict[str, float] = {}
     for name, (theirs, ours) in zip(scorers, results[1:], strict=True):
         # SacreBLEU gives its smallest p-value for two identical systems.
         scores |= {

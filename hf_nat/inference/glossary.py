@@ -11,6 +11,7 @@ from hf_nat.files import read_lines
 # Chinese, Japanese and Thai do not space their words, so each of their characters counts as one.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\W{_UNSPACED}]+|\S")
+_QUOTED = re.compile(r'^"(.+)"$')  # As a spreadsheet may save a cell
 
 
 class Glossary:
@@ -44,13 +45,15 @@ class Glossary:
 def read_glossary(path: Path) -> Glossary:
     entries: dict[str, str] = {}
     for number, line in enumerate(read_lines(path), 1):
-        cells = [cell.strip() for cell in line.strip().split("\t")]
+        cells = [_QUOTED.sub(r"\1", cell.strip()) for cell in line.strip().split("\t")]
         if cells == [""]:
             continue
         if len(cells) != 2:
             raise ValueError(f"{path}, line {number}, must be a source term, a tab and a target term.")
         if entries.setdefault(cells[0].casefold(), cells[1]) != cells[1]:
             raise ValueError(f"{path}, line {number}, gives {cells[0]!r} a second, different target term.")
+    if not entries:
+        raise ValueError(f"The glossary {path} is empty.")
     return Glossary(entries)
 
 

@@ -89,7 +89,9 @@ class NatTranslationPipeline(Pipeline):
         **options: Any,
     ) -> list[list[dict[str, Any]]]:
         def result(translation: Translation) -> dict[str, Any]:
-            fields = self.translator.describe(translation) if scored else {"translation_text": translation.text}
+            fields: dict[str, Any] = (
+                self.translator.describe(translation) if scored else {"translation_text": translation.text}
+            )
             if return_tensors:
                 ids = self.translator.tokenizer(text_target=fields.pop("translation_text")).input_ids
                 fields["translation_token_ids"] = torch.tensor(ids)

@@ -12,7 +12,8 @@ from hf_nat.inference.sentences import SentenceTranslator
 from hf_nat.tokenization.languages import Direction
 
 # From a line's first visible character to its last. A byte-order mark is not one.
-_CONTENT = re.compile(r"[^\s\ufeff](?:[^\n]*[^\s\ufeff])?")
+_CONTENT = re.compile(r"[^\s\ufeff](?:[^\r\n]*[^\s\ufeff])?")
+_ODD_SPACE = re.compile(r"\s{2,}|[^\S ]")
 
 
 class Translation(NamedTuple):
@@ -62,7 +63,7 @@ class Translator(SentenceTranslator):
             for line in _CONTENT.finditer(text)
             if any(map(str.isalpha, line[0]))
         ]
-        sources = self.tokenizer.encode_pieces([line[0] for _, line in lines])
+        sources = self.tokenizer.encode_pieces([_ODD_SPACE.sub(self._known_space, line[0]) for _, line in lines])
         for (index, _), ids in zip(lines, sources, strict=True):
             if len(ids) > self.max_pieces:
                 problem = f"Input {first_number + index} has {len(ids)} pieces, and this model reads {self.max_pieces}."
@@ -81,6 +82,10 @@ class Translator(SentenceTranslator):
             for text, own in zip(texts, by_text, strict=True)
         ]
 
+    def _known_space(self, space: re.Match[str]) -> str:
+        """A tab or a no-break space that the model never saw would be spelt in bytes, and derail its translation."""
+        return " " if self.tokenizer.backend_tokenizer.token_to_id(space[0]) is None else space[0]
+
     def _constraints(
         self, texts: int, lines: list[tuple[int, re.Match[str]]], prefix: str | Sequence[str] | None, glossary: Any
     ) -> list[Constraints]:
@@ -97,7 +102,8 @@ class Translator(SentenceTranslator):
 
     def _joined(self, text: str, lines: list[tuple[re.Match[str], list[Hypothesis]]], rank: int) -> Translation:
         """The text with each line's translation of this rank, or its last, in the line's place."""
-        parts, end, chosen = [], 0, [ranked[min(rank, len(ranked) - 1)] for _, ranked in lines]
+        parts: list[str] = []
+        end, chosen = 0, [ranked[min(rank, len(ranked) - 1)] for _, ranked in lines]
         for (line, _), hypothesis in zip(lines, chosen, strict=True):
             # Better the source than nothing, should the model write no word.
             parts += text[end : line.start()], self.text_of(hypothesis.words) or line[0]

@@ -109,16 +109,14 @@ def tune_beam_search(translator: GraphKeeper, validation: ValidationSet) -> dict
     """Set the weights of `GRID` in the model's generation config, one at a time, by mean BLEU over the directions."""
     sources = [source for pairs in validation.values() for source, _ in pairs]
     share = TUNING_TOKENS / sum(len(ids) + 2 for ids in translator.tokenizer.encode_pieces(sources))
-    sets = [
-        (name.target, *zip(*pairs[: 1 + int(share * len(pairs))], strict=True)) for name, pairs in validation.items()
-    ]
+    sets = {name: list(zip(*pairs[: 1 + int(share * len(pairs))], strict=True)) for name, pairs in validation.items()}
     scores: dict[tuple[float, ...], float] = {}
 
-    def score(weights: dict[str, float]) -> float:
+    def score(weights: dict[str, Any]) -> float:
         if (key := tuple(weights.values())) not in scores:
             scores[key] = statistics.fmean(
-                bleu(translator.translate(texts, language, method="beam", **weights), references, language)
-                for language, texts, references in sets
+                bleu(translator.translate(texts, name.target, method="beam", **weights), references, name.target)
+                for name, (texts, references) in sets.items()
             )
         return scores[key]
 

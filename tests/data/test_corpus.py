@@ -56,6 +56,7 @@ FORMS = {
     },
     "tsv": {"train.en-de.tsv": TSV},
     "tsv from Windows": {"Train.EN-DE.TSV": "\ufeff" + TSV.replace("\n", "\r\n\t\r\n")},
+    "tsv with spare tabs": {"train.en-de.tsv": TSV.replace("\n", "\t\n")},
     "tsv, decomposed": {"train.eng-deu.tsv": unicodedata.normalize("NFD", TSV)},
     "tsv with a header": {"train.tsv": f"en\tde\n{TSV}"},
     "header against the name": {"train.de-en.tsv": f"EN\tDE\n{TSV}"},

@@ -81,6 +81,11 @@ def test_text_with_nothing_to_translate_and_white_space_are_kept(pipe):
     assert texts(pipe(layout.format(SENTENCES[0]), tgt_lang="de")) == [layout.format("Wo ist der Bahnhof?")]
 
 
+def test_unusual_spaces_and_line_ends_change_no_word(pipe):
+    assert pipe("Where\xa0is  the\tstation?", tgt_lang="de") == STATION
+    assert texts(pipe(f"{SENTENCES[0]}\r{SENTENCES[0]}", tgt_lang="de")) == ["Wo ist der Bahnhof?\rWo ist der Bahnhof?"]
+
+
 def test_a_line_past_the_limit_is_refused_by_number_or_cut_on_request(pipe):
     lines = ["Hello.", "the red kite and " * 400]
     with pytest.raises(ValueError, match=r"Input 2 has \d+ pieces, and this model reads 254"):

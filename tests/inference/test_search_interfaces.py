@@ -119,7 +119,7 @@ def test_a_glossary_applies_where_its_source_term_is(demo, tokenizer, pipe, tmp_
     assert text(pipe(lines[0])) == "Das Auto ist rot."
     expected = ["Das Fahrzeug ist rot.", text(pipe(lines[1], method="beam"))]
     assert [result["translation_text"] for result in pipe(lines, glossary={"Car": "Fahrzeug"})] == expected
-    (file := tmp_path / "terms.tsv").write_bytes(b"\xef\xbb\xbfcar\tFahrzeug\r\n\r\n")
+    (file := tmp_path / "terms.tsv").write_bytes(b'\xef\xbb\xbf"car"\tFahrzeug\r\n\r\n')
     main(["translate", "--to=de", f"--glossary={file}", *lines])
     assert capfd.readouterr().out.splitlines() == expected
     ids = demo.generate(
