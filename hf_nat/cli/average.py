@@ -3,6 +3,9 @@
 import argparse
 import logging
 
+from transformers.utils import CONFIG_NAME
+
+from hf_nat.modeling.loading import load_checkpoint
 from hf_nat.training.averaging import average_checkpoints
 from hf_nat.training.run_folder import RunFolder, load_state
 
@@ -20,10 +23,14 @@ def run(arguments: argparse.Namespace) -> None:
     checkpoints, run_folder = arguments.checkpoints, RunFolder(arguments.checkpoints[0])
     if arguments.best < 1:
         raise ValueError(f"`--best` must be at least 1, not {arguments.best}.")
-    if len(checkpoints) == 1 and (latest := run_folder.latest()):
+    if latest := len(checkpoints) == 1 and run_folder.latest():
         best = [run_folder.checkpoint(step) for step in load_state(latest).best_steps(arguments.best)]
         checkpoints = [checkpoint for checkpoint in best if checkpoint.is_dir()] or [latest]
     model, tokenizer = average_checkpoints(checkpoints)
+    if latest and (run_folder.path / CONFIG_NAME).is_file():  # The routes and the search were set up at its end.
+        finished, _ = load_checkpoint(run_folder.path)
+        finished.load_state_dict(model.state_dict())
+        model = finished
     output = RunFolder(arguments.output_dir)
     with output.claimed(resume=False, overwrite=arguments.overwrite):
         output.save_model(model, tokenizer)

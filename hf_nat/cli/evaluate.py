@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_data_arguments(parser)
     options.add_model_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print everything as JSON, rather than a table")
+    parser.add_argument("--truncate", action="store_true", help="cut a source that is too long, rather than stop")
     files = parser.add_argument_group("line-aligned files", "These need one direction: choose it with --directions.")
     files.add_argument("--translations", type=Path, metavar="FILE", help="score these, rather than a model")
     files.add_argument("--more-references", type=Path, nargs="+", default=[], metavar="FILE")
@@ -57,12 +58,13 @@ def run(arguments: argparse.Namespace) -> None:
     baseline = arguments.baseline_translations and _lines_for(tests, arguments.baseline_translations)
     if arguments.baseline_model:
         translator = Translator(*options.load_model(arguments, name=arguments.baseline_model))
-        baseline = translate_tests(translator, translatable(tests, translator))
+        baseline = translate_tests(translator, translatable(tests, translator), truncation=arguments.truncate)
     extras = {"baseline": baseline, "training_data": training_data}
     if arguments.translations:
         report = evaluate_translations(_lines_for(tests, arguments.translations), dataset, **extras)
     else:
         (model, tokenizer), search = options.load_model(arguments), options.search_options(arguments)
+        search["truncation"] = arguments.truncate
         report = evaluate_model(model, tokenizer, dataset, engine=arguments.engine, **extras, **search)
 
     print(options.strict_json(report, indent=2) if arguments.json else format_report(report))

@@ -3,6 +3,7 @@
 import random
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 
 from datasets import Dataset, concatenate_datasets
 
@@ -16,29 +17,49 @@ _EMOJI = [
 ]
 
 
-def augment(corpus: Dataset, names_and_numbers: bool, emoji_share: float, joined_share: float, seed: int) -> Dataset:
+def augment(
+    corpus: Dataset,
+    names_and_numbers: bool,
+    emoji_share: float,
+    joined_share: float,
+    seed: int,
+    excluded: Sequence[int] = (),
+) -> Dataset:
     """The corpus, then the extra pairs.
 
     Args:
         names_and_numbers: copy each pair whose sides share a name or a number, with random ones in their place.
         emoji_share: copy this share of pairs with an emoji added to both sides.
         joined_share: add this share of pairs made by joining two or three of one direction.
+        excluded: rows that nothing may be made from.
     """
     if not (names_and_numbers or emoji_share or joined_share):
         return corpus
-    settings = {"renames": names_and_numbers, "emoji_share": emoji_share, "joined_share": joined_share, "seed": seed}
+    settings = {
+        "renames": names_and_numbers,
+        "emoji_share": emoji_share,
+        "joined_share": joined_share,
+        "seed": seed,
+        "excluded": frozenset(excluded),
+    }
     extra = corpus.map(_extra_pairs, batched=True, with_indices=True, fn_kwargs=settings, desc="Augmenting")
     return concatenate_datasets([corpus, extra])
 
 
 def _extra_pairs(
-    rows: Columns, indices: list[int], renames: bool, emoji_share: float, joined_share: float, seed: int
+    rows: Columns,
+    indices: list[int],
+    renames: bool,
+    emoji_share: float,
+    joined_share: float,
+    seed: int,
+    excluded: frozenset[int],
 ) -> Columns:
     generator = random.Random(f"{seed} {indices[0]}")
     extra: Columns = {name: [] for name in rows}
     earlier: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
     for row, (source, target) in enumerate(zip(rows["source"], rows["target"], strict=True)):
-        if not (source and target):
+        if not (source and target) or indices[row] in excluded:
             continue
         pairs = []
         if renames and (renamed := replace_shared(source, target, generator)):

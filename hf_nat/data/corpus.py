@@ -16,7 +16,7 @@ import pyarrow.compute
 from hf_nat.data import formats
 from hf_nat.data.formats import TABLE_READERS, Pair
 from hf_nat.files import replaced_when_whole
-from hf_nat.tokenization.languages import Direction, language_in_name, standard_code
+from hf_nat.tokenization.languages import Direction, common_language_in_name, language_in_name, standard_code
 
 HUB_PREFIX = "hf:"
 COLUMNS = list(Pair._fields[:4])
@@ -89,7 +89,7 @@ def _parts(inputs: list[CorpusInput], languages: list[str] | None, split: str) -
                 f"There is no file {path}." if not path.is_dir() else f"{path} is a folder: name its files."
             )
         elif reader := TABLE_READERS.get(f".{_name_parts(path)[-1].lower()}"):
-            if columns := languages or _languages_of_table(path):
+            if columns := _by_name_or_flag(_languages_of_table(path), languages):
                 _check_distinct(columns, path)
             identity = reader.__name__, _digest(path), columns
             parts.append(Part(str(path), identity, functools.partial(reader, path, columns)))
@@ -115,23 +115,34 @@ def _dataset_part(name: object, dataset: datasets.Dataset, languages: list[str] 
 
 def _aligned_sets(paths: list[Path], languages: list[str] | None) -> Iterable[tuple[list[Path], list[str]]]:
     """Files whose names differ only in the language belong together."""
-    if languages:
+    endings = [language_in_name(_stem_and_ending(path)[1]) or "" for path in paths]
+    if languages and _by_name_or_flag(endings, languages) is languages:
         size = len(languages)
         if len(paths) % size:
             raise ValueError(f"{size} languages were given for {len(paths)} line-aligned files.")
         return [(paths[start : start + size], languages) for start in range(0, len(paths), size)]
     sets: dict[object, tuple[list[Path], list[str]]] = {}
     for path in paths:
-        *stem, ending = (part for part in _name_parts(path) if part.lower() != "txt")
+        stem, ending = _stem_and_ending(path)
         if not (language := language_in_name(ending)):
             raise ValueError(
                 f"Cannot tell what {path} holds. End its name with its language (train.en) or its format "
                 f"({', '.join(TABLE_READERS)}), or pass `--languages`."
             )
-        members, codes = sets.setdefault((path.resolve().parent, ".".join(stem).lower()), ([], []))
+        members, codes = sets.setdefault((path.resolve().parent, stem), ([], []))
         members.append(path)
         codes.append(language)
     return sets.values()
+
+
+def _by_name_or_flag(named: list[str] | None, given: list[str] | None) -> list[str] | None:
+    """Given languages override names, but never reorder the same ones: `dev.*` puts dev.de before dev.en."""
+    return named if not given or (named and all(named) and set(named) >= set(given)) else given
+
+
+def _stem_and_ending(path: Path) -> tuple[str, str]:
+    *stem, ending = [part for part in _name_parts(path) if part.lower() != "txt"] or [""]
+    return ".".join(stem).lower(), ending
 
 
 def _name_parts(path: Path) -> list[str]:
@@ -140,7 +151,7 @@ def _name_parts(path: Path) -> list[str]:
 
 def _languages_of_table(path: Path) -> list[str] | None:
     for part in reversed(_name_parts(path)[:-1]):
-        codes = [code for name in part.split("-") if (code := language_in_name(name))]
+        codes = [code for name in part.split("-") if (code := common_language_in_name(name))]
         if len(codes) == part.count("-") + 1 > 1:
             return codes
     return None

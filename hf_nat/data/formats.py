@@ -12,7 +12,7 @@ import langcodes
 import pyarrow.parquet
 
 from hf_nat.files import open_bytes, read_lines
-from hf_nat.tokenization.languages import language_in_name
+from hf_nat.tokenization.languages import common_language_in_name, language_in_name
 
 SIDES = ("source", "target")
 _NAME_THE_LANGUAGES = "Put them in its name (train.en-de.tsv) or its header, or pass `--languages`."
@@ -85,7 +85,7 @@ def _read_table(path: Path, rows: Iterable[tuple[int, list[str]]], languages: Se
             continue
         if header is None:
             names = [_language_called(cell.strip(), languages) or cell.strip() for cell in cells]
-            if _is_header(names, languages):
+            if _is_header(path, names, languages):
                 header = [name.lower() if name.lower() in Pair._fields else name for name in names]
                 continue
             if languages is None:
@@ -113,11 +113,20 @@ def _language_called(name: str, languages: Sequence[str] | None) -> str | None:
     return None
 
 
-def _is_header(names: list[str], languages: Sequence[str] | None) -> bool:
+def _language_of_field(name: str, languages: Sequence[str] | None) -> str | None:
+    """A rare language's code, or Indonesian's `id`, is one only if the file's name or the user says so."""
+    if (code := language_in_name(name)) in (languages or ()):
+        return code
+    return None if code == "id" else common_language_in_name(name)
+
+
+def _is_header(path: Path, names: list[str], languages: Sequence[str] | None) -> bool:
     if set(SIDES) <= {name.lower() for name in names}:
         return True
-    named = {language_in_name(name) for name in names} - {None}
-    return set(languages) <= named if languages else len(named) >= 2
+    named = {language for name in names if (language := _language_of_field(name, languages))}
+    if languages and len(named) == len(names) > 1 and named & set(languages) and not named >= set(languages):
+        raise ValueError(f"{path} should hold {', '.join(languages)}, but its header says {', '.join(names)}.")
+    return named >= set(languages) if languages else len(named) >= 2
 
 
 def _read_record(record: Any, languages: Sequence[str] | None, place: str) -> Iterator[Pair]:
@@ -136,14 +145,12 @@ def _read_record(record: Any, languages: Sequence[str] | None, place: str) -> It
         texts = {language: record[side] for language, side in zip(languages, SIDES, strict=True)}
     else:
         translation = record.get("translation")
-        # Outside a `translation`, `id` is Indonesian only if the user says so.
-        fields = translation if isinstance(translation, Mapping) else record
-        unnamed_id = fields is record and "id" not in (languages or ())
-        texts = {
-            language: text
-            for name, text in fields.items()
-            if (language := language_in_name(name)) and not (language == "id" and unnamed_id)
-        }
+        if isinstance(translation, Mapping):
+            texts = {language: text for name, text in translation.items() if (language := language_in_name(name))}
+        else:
+            texts = {
+                language: text for name, text in record.items() if (language := _language_of_field(name, languages))
+            }
     wanted = languages or list(texts)
     if len(wanted) < 2 or not texts.keys() >= set(wanted):
         raise ValueError(

@@ -64,6 +64,7 @@ def search_sentence(
     options: "NatGenerationConfig",
     count: int,
 ) -> list[Hypothesis]:
+    """The best `count`, best first. None if the required terms have more pieces than the graph has room for."""
     sentence = graph.sentences[row]
     prefix, terms = sentence.constraints
     if len(terms) > MAX_TERMS or not all(terms):
@@ -93,7 +94,7 @@ def search_sentence(
         if len(scores):
             found = zip(words.tolist(), lengths.tolist(), scores.tolist(), strict=True)
             return [Hypothesis(ids[: length - 1], score) for ids, length, score in found]
-    raise ValueError(f"Required terms of {len(pieces)} pieces in all are too long for their sentence's graph.")
+    return []
 
 
 @kernel

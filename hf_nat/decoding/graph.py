@@ -24,6 +24,7 @@ class Sentence(NamedTuple):
     constraints: Constraints = Constraints()
     real_repeats: Collection[int] | None = None  # The words that may follow themselves. None lets all.
     ngrams: Callable[[], NgramModel | None] = lambda: None
+    digits: Collection[int] = ()  # With these, numbers are checked against the source's.
 
 
 class Graph(NamedTuple):

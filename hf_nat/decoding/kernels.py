@@ -111,15 +111,17 @@ def walk(
 
 
 @kernel
-def best_path(transitions: np.ndarray, vertex_scores: np.ndarray, most_words: int, exponent: float) -> np.ndarray:
+def best_path(
+    transitions: np.ndarray, vertex_scores: np.ndarray, may_be_empty: bool, most_words: int, exponent: float
+) -> np.ndarray:
     """The inner vertices of the path with the best score over (their number) ** exponent."""
     last = len(transitions) - 1
     parents = np.zeros((last + 1, last + 1), np.int32)
     previous = np.full(last, -np.inf)
     previous[0] = vertex_scores[0]
-    best, best_count, vertex = -np.inf, 0, 0
+    best, best_count, vertex = previous[0] + transitions[0, last] if may_be_empty else -np.inf, 0, 0
     for count in range(1, last):
-        if count > most_words and best_count:  # Short links may force a longer path.
+        if count > most_words and best > -np.inf:  # Short links may force a longer path.
             break
         current = np.full(last, -np.inf)
         for u in range(count - 1, last):

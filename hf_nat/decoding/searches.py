@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from hf_nat.decoding.forcing import force_prefixes
-from hf_nat.decoding.graph import Graph, Hypothesis
-from hf_nat.decoding.repeats import without_stutter
+from hf_nat.decoding.graph import Graph, Hypothesis, Sentence
+from hf_nat.decoding.repeats import with_source_numbers, without_stutter
 from hf_nat.ops.threads import map_in_threads
 
 if TYPE_CHECKING:
@@ -42,7 +42,8 @@ def viterbi(graph: Graph, options: "Options", count: int, joint: bool = False) -
         transitions, scores, words = _arrays(graph, row)
         most_words = int(2 * len(words) / graph.upsample_ratio)
         vertex_scores = scores[:, 0].copy() if joint else np.zeros(len(words), np.float32)
-        path = best_path(transitions, vertex_scores, most_words, float(options.viterbi_length_exponent))
+        may_be_empty = bool(graph.sentences[row].constraints.prefix)
+        path = best_path(transitions, vertex_scores, may_be_empty, most_words, float(options.viterbi_length_exponent))
         return [_hypothesis(graph, row, words[path, 0].tolist())]
 
     return _each_sentence(graph, search)
@@ -101,7 +102,21 @@ def search_graph(graph: Graph, options: "Options", count: int = 1) -> Results:
         raise ValueError(f"Only beam search can require terms, not {options.method}.")
     if search.compiled or options.has_bans:  # One copy from a GPU, rather than one for each sentence.
         graph = Graph._make(field.cpu() if isinstance(field, Tensor) else field for field in graph)
-    return search.function(force_prefixes(graph), options, count)
+    results = search.function(force_prefixes(graph), options, count)
+    return [
+        _with_numbers_restored(own, sentence, search) for own, sentence in zip(results, graph.sentences, strict=True)
+    ]
+
+
+def _with_numbers_restored(hypotheses: list[Hypothesis], sentence: Sentence, search: Search) -> list[Hypothesis]:
+    if set(sentence.digits).isdisjoint(sentence.source):
+        return hypotheses
+    restored: list[Hypothesis] = []
+    for hypothesis in hypotheses:
+        words = with_source_numbers(hypothesis.words, sentence.source, sentence.digits, sentence.constraints.ids)
+        if search.function is sample or all(words != better.words for better in restored):
+            restored.append(hypothesis._replace(words=words))
+    return restored
 
 
 def _follow(graph: Graph, link_scores: Tensor) -> Results:

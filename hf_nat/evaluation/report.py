@@ -119,7 +119,10 @@ def translatable(tests: TestSet, translator: Translator) -> TestSet:
 def translate_tests(translator: Translator, tests: TestSet, via: str = "direct", **options: Any) -> Translations:
     translations = {}
     for name in tqdm(tests, "Translating", unit="direction", leave=False, disable=len(tests) == 1 or None):
-        found = translator.translate_texts([sample.source for sample in tests[name]], name.target, via=via, **options)
+        try:
+            found = translator.translate_texts([one.source for one in tests[name]], name.target, via=via, **options)
+        except ValueError as error:
+            raise ValueError(f"In {name}: {error}") from error
         translations[name] = [own[0].text for own in found]
     return translations
 

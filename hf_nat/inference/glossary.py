@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from hf_nat.files import read_lines
+from hf_nat.tokenization import NatTokenizer
 
 # Chinese, Japanese and Thai do not space their words, so each of their characters counts as one.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
@@ -40,6 +41,25 @@ class Glossary:
             required += [match[1]] if match else []
             start += len(match[0]) if match else 1
         return list(dict.fromkeys(required))
+
+
+def spellings(terms: list[str], tokenizer: NatTokenizer) -> list[list[list[int]]]:
+    """Ways to require the terms as pieces: a term has others after "l'" or "¿", or in Chinese, than after a space.
+
+    The first has every term after a space. The last requires none, for a translation that has them by itself.
+    """
+    if not terms:
+        return [[]]
+    spaced, (mark,) = tokenizer.encode_pieces(terms), tokenizer.encode_pieces(["'"])
+    attached = [ids[len(mark) :] for ids in tokenizer.encode_pieces([f"'{term}" for term in terms])]
+    one_attached = [[*spaced[:place], ids, *spaced[place + 1 :]] for place, ids in enumerate(attached)]
+    return [spaced, attached, *(one_attached if len(terms) > 1 else ()), []]
+
+
+def has_terms(text: str, terms: list[str]) -> bool:
+    """As whole words, in their own case."""
+    spaced = f" {' '.join(_WORD.findall(text))} "
+    return all(f" {' '.join(_WORD.findall(unicodedata.normalize('NFC', term)))} " in spaced for term in terms)
 
 
 def read_glossary(path: Path) -> Glossary:

@@ -10,6 +10,7 @@ from transformers import AutoModelForSeq2SeqLM, Pipeline, PreTrainedModel, pipel
 
 from hf_nat.inference.engines import EngineName
 from hf_nat.inference.translator import Translation, Translator
+from hf_nat.modeling.pretrained import NatPreTrainedModel, unpacked
 
 TASK = "translation"
 TASK_WITH_LANGUAGES = re.compile(r"translation_(.+)_to_(.+)")
@@ -37,7 +38,7 @@ class NatTranslationPipeline(Pipeline):
             kwargs = {"src_lang": languages[1], "tgt_lang": languages[2], **kwargs}
         super().__init__(model, tokenizer, **kwargs)
         self.translator = Translator(self.model, self.tokenizer, engine, keep_dtype)
-        self._defaults = {"batch_size": self._batch_size, **_flattened(self._forward_params)}
+        self._defaults = {"batch_size": self._batch_size, **self._flattened(self._forward_params)}
         # Refuse a wrong language or option now, rather than at the first call.
         self._translate([], **{"tgt_lang": self._any_target(), **self._defaults})
 
@@ -60,7 +61,7 @@ class NatTranslationPipeline(Pipeline):
             num_workers, clean_up_tokenization_spaces: accepted, and not needed.
             options: those of the model's `generate`.
         """
-        options = self._defaults | _flattened(options)
+        options = self._defaults | self._flattened(options)
         if isinstance(inputs, str):
             return self._translate([inputs], **options)[0]
         if isinstance(inputs, list | tuple):
@@ -100,6 +101,12 @@ class NatTranslationPipeline(Pipeline):
         scored = options.get("return_scores")
         return [list(map(result, own)) for own in self.translator.translate_texts(list(texts), **options)]
 
+    def _flattened(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Transformers 4 also took the search's options inside `generate_kwargs` and `generation_config`."""
+        nested = options.pop("generate_kwargs", None) or {}
+        wrapped = "generation_config" in options | nested and isinstance(self.model, NatPreTrainedModel)
+        return unpacked(options | nested) if wrapped else options | nested
+
     def _any_target(self) -> str:
         directions = self.translator.directions
         return directions[0].target if directions else self.translator.tokenizer.languages[0]
@@ -117,12 +124,6 @@ class NatTranslationPipeline(Pipeline):
 
     def postprocess(self, results: list[dict[str, Any]]) -> list[dict[str, Any]]:
         return results
-
-
-def _flattened(options: dict[str, Any]) -> dict[str, Any]:
-    """Transformers 4 also took the search's options inside `generate_kwargs`."""
-    nested = options.pop("generate_kwargs", None) or {}
-    return options | nested
 
 
 def _text_of_row(row: Any) -> Any:

@@ -17,7 +17,7 @@ from hf_nat.modeling.pretrained import StageRunner
 from hf_nat.modeling.searchers import length_limit, log_probabilities, searcher
 from hf_nat.tokenization import NatTokenizer
 
-_LAST_PASS_OPTIONS = ("max_length", "max_new_tokens", "num_return_sequences", "return_scores")
+_LAST_PASS_OPTIONS = ("max_length", "max_new_tokens", "num_return_sequences", "return_scores", "needs_beam")
 BATCH_TOKENS = 4096
 EAGER_CPU_BATCH_TOKENS = 512  # Larger batches only push the logits out of cache.
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hf_nat.decoding import Constraints, Hypothesis
-from hf_nat.inference.glossary import Glossary
+from hf_nat.inference.glossary import Glossary, has_terms, spellings
 from hf_nat.inference.sentences import SentenceTranslator
 from hf_nat.tokenization.languages import Direction
 
@@ -72,8 +72,13 @@ class Translator(SentenceTranslator):
                 warnings.warn(f"{problem} The rest was cut.", stacklevel=2)
                 del ids[self.max_pieces :]
 
-        constraints = self._constraints(len(texts), lines, prefix, glossary) if prefix or glossary else None
-        found = self.hypotheses(sources, target, via, constraints, needs_beam=bool(glossary), **options)
+        prefixes = self._prefixes(prefix, len(texts), [index for index, _ in lines]) if prefix else None
+        if glossary:
+            terms = glossary if isinstance(glossary, Glossary) else Glossary(glossary)
+            required = [terms.required_by(line[0]) for _, line in lines]
+            found = self._hypotheses_with_terms(sources, target, via, prefixes, required, **options)
+        else:
+            found = self.hypotheses(sources, target, via, prefixes, **options)
         by_text: list[list[tuple[re.Match[str], list[Hypothesis]]]] = [[] for _ in texts]
         for (index, line), hypotheses in zip(lines, found, strict=True):
             by_text[index].append((line, hypotheses))
@@ -86,19 +91,43 @@ class Translator(SentenceTranslator):
         """A tab or a no-break space that the model never saw would be spelt in bytes, and derail its translation."""
         return " " if self.tokenizer.backend_tokenizer.token_to_id(space[0]) is None else space[0]
 
-    def _constraints(
-        self, texts: int, lines: list[tuple[int, re.Match[str]]], prefix: str | Sequence[str] | None, glossary: Any
-    ) -> list[Constraints]:
-        prefixes = [prefix or ""] * texts if prefix is None or isinstance(prefix, str) else prefix
+    def _prefixes(self, prefix: str | Sequence[str], texts: int, text_of_each_line: list[int]) -> list[Constraints]:
+        """Only a text's first line starts with its prefix."""
+        prefixes = [prefix] * texts if isinstance(prefix, str) else prefix
         if texts and len(prefixes) != texts:
             raise ValueError(f"There are {len(prefixes)} prefixes for {texts} texts.")
-        # Only a text's first line starts with its prefix.
         unused = dict(enumerate(self.tokenizer.encode_pieces([text.strip() for text in prefixes])))
-        terms = glossary if isinstance(glossary, Glossary) else Glossary(glossary or ())
-        return [
-            Constraints(unused.pop(index, ()), self.tokenizer.encode_pieces(terms.required_by(line[0])))
-            for index, line in lines
+        return [Constraints(unused.pop(index, ())) for index in text_of_each_line]
+
+    def _hypotheses_with_terms(
+        self,
+        sources: list[list[int]],
+        target: str,
+        via: str,
+        prefixes: list[Constraints] | None,
+        required: list[list[str]],
+        **options: Any,
+    ) -> list[list[Hypothesis]]:
+        """Search under each spelling of a sentence's terms, and keep the best results whose text has them all."""
+        attempts = [
+            (line, Constraints(prefixes[line].prefix if prefixes else (), spelling))
+            for line, terms in enumerate(required)
+            for spelling in spellings(terms, self.tokenizer)
         ]
+        repeated, constraints = [sources[line] for line, _ in attempts], [own for _, own in attempts]
+        results = self.hypotheses(repeated, target, via, constraints, needs_beam=True, **options)
+        found: list[dict[str, Hypothesis]] = [{} for _ in sources]
+        for place, ((line, _), hypotheses) in enumerate(zip(attempts, results, strict=True)):
+            # The first spelling starts a word, so it counts even if the model has gone on to inflect it.
+            is_first = not place or attempts[place - 1][0] != line
+            for hypothesis in hypotheses:
+                text = self.text_of(hypothesis.words)
+                if is_first or has_terms(text, required[line]):
+                    found[line].setdefault(text, hypothesis)
+        if crowded := [terms for terms, own in zip(required, found, strict=True) if not own]:
+            raise ValueError(f"The terms {crowded[0]} are too long for their sentence's graph.")
+        count = options.get("num_return_sequences", 1)
+        return [sorted(own.values(), key=lambda hypothesis: -(hypothesis.score or 0))[:count] for own in found]
 
     def _joined(self, text: str, lines: list[tuple[re.Match[str], list[Hypothesis]]], rank: int) -> Translation:
         """The text with each line's translation of this rank, or its last, in the line's place."""

@@ -35,9 +35,11 @@ class CheckpointModel(NeverCopied, PreTrainedModel):
     ) -> Any:
         """Never unpickles, and never leaves a missing weight random."""
         wants_report = kwargs.pop("output_loading_info", False)
-        kwargs = {"use_safetensors": True, **kwargs, "output_loading_info": True}
+        # A wrong shape is reported below, in one line. A caller may ask for such weights to start afresh.
+        kinds = ["missing", "unexpected", *([] if kwargs.get("ignore_mismatched_sizes") else ["mismatched"])]
+        kwargs = {"use_safetensors": True, **kwargs, "output_loading_info": True, "ignore_mismatched_sizes": True}
         model, report = super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
-        for kind in "missing", "unexpected":
+        for kind in kinds:
             if names := report[f"{kind}_keys"]:
                 raise ValueError(
                     f"The weights in {pretrained_model_name_or_path} do not match the config: "

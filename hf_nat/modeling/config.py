@@ -7,8 +7,8 @@ from transformers import PreTrainedConfig
 
 from hf_nat.modeling.checkpoint_format import FORMAT_VERSION, NeverCopied, check_format_version
 
-# What training records in a config. These are not settings, and do not shape the network.
-RECORDED = ("trained_directions", "pivot_routes", "language_tags", "real_repeats", "ngram_languages")
+# What building and training record in a config. These are not settings.
+RECORDED = ("trained_directions", "pivot_routes", "language_tags", "real_repeats", "ngram_languages", "slots")
 _SIZES = (
     "vocab_size",
     "hidden_size",
@@ -33,8 +33,9 @@ class NatConfig(NeverCopied, PreTrainedConfig):
         trained_directions: those that had real pairs, such as "en-de". Training records them.
         pivot_routes: for a direction, the language that scored better on validation than a direct pass.
         language_tags: the id of each language's tag.
-        real_repeats: for each language, the pieces that its training targets double; for "*", digits and bytes.
+        real_repeats: the pieces that may follow themselves; see `hf_nat.decoding.repeats`.
         ngram_languages: those whose n-gram models are in the checkpoint.
+        slots: rows in the decoder's table of slots. Fixed when a model is built, so that its ratio can change later.
         format_version: of the checkpoint's files.
     """
 
@@ -59,6 +60,7 @@ class NatConfig(NeverCopied, PreTrainedConfig):
     language_tags: dict[str, int] = dataclasses.field(default_factory=dict)
     real_repeats: dict[str, list[int]] = dataclasses.field(default_factory=dict)
     ngram_languages: list[str] = dataclasses.field(default_factory=list)
+    slots: int | None = None
     format_version: int = FORMAT_VERSION
 
     bos_token_id: int = 0

@@ -13,7 +13,7 @@ from transformers.utils import ModelOutput, can_return_tuple
 
 from hf_nat.decoding import GRAPH_SEARCHES, Constraints, Graph, Hypothesis, NatGenerationConfig, Sentence, search_graph
 from hf_nat.decoding.forcing import token_scores
-from hf_nat.decoding.repeats import real_repeats
+from hf_nat.decoding.repeats import DIGITS, real_repeats
 from hf_nat.modeling.backbone import Decoder, Encoder, masked_mean
 from hf_nat.modeling.dat_config import DatConfig
 from hf_nat.modeling.fuzzy_alignment import fuzzy_alignment_losses
@@ -62,7 +62,8 @@ class DatForConditionalGeneration(NatPreTrainedModel):
         super().__init__(config)
         self.embedding = nn.Embedding(config.vocab_size, config.hidden_size)
         self.encoder = Encoder(config)
-        self.decoder = Decoder(config, config.max_graph_length, slots=math.ceil(config.upsample_ratio))
+        config.slots = config.slots or math.ceil(config.upsample_ratio)
+        self.decoder = Decoder(config, config.max_graph_length, config.slots)
         self.link_head = LinkHead(config)
         self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=False)
         self.best_words = BestWords()
@@ -120,11 +121,14 @@ class DatForConditionalGeneration(NatPreTrainedModel):
         run: StageRunner,
     ) -> list[list[Hypothesis]]:
         languages = {tag: language for language, tag in self.config.language_tags.items()}
+        digits = self.config.real_repeats.get(DIGITS, ()) if options.repeats == "real" else ()
         sentences = []
         for ids, length, own in zip(input_ids.tolist(), mask.sum(1).tolist(), constraints, strict=True):
             source, language = ids[:length], languages.get(ids[0])
             real = real_repeats(options.repeats, self.config.real_repeats, language, source)
-            sentences.append(Sentence(source, own, real, functools.partial(self.ngram_models.get, language or "")))
+            sentences.append(
+                Sentence(source, own, real, functools.partial(self.ngram_models.get, language or ""), digits)
+            )
         asked = [own.ids for own in constraints]
         best_only = not (any(asked) or options.has_bans or GRAPH_SEARCHES[options.method].many_results)
         graph = self.graph(input_ids, mask, run, None if best_only else asked, options.candidates)
@@ -149,7 +153,7 @@ class DatForConditionalGeneration(NatPreTrainedModel):
         There are just these two forms because an engine has to export or capture each one.
         """
         lengths = self._graph_lengths(input_ids, mask, run)
-        inputs, constants = [input_ids, mask, mask_of(lengths)], {}
+        inputs, constants = [input_ids, mask, mask_of(lengths).to(mask.device)], {}
         if asked is not None:
             if not all(0 <= word < self.config.vocab_size for ids in asked for word in ids):
                 raise ValueError(f"The ids of a prefix or a term must be from 0 to {self.config.vocab_size - 1}.")

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig
-from transformers.utils import GENERATION_CONFIG_NAME, ModelOutput, cached_file
+from transformers.utils import GENERATION_CONFIG_NAME, ModelOutput, cached_file, to_py_obj
 
 from hf_nat.decoding import GRAPH_SEARCHES, Constraints, Hypothesis, NatGenerationConfig
+from hf_nat.decoding.generation_config import SEARCH_OPTIONS
 from hf_nat.modeling.checkpoint_format import CheckpointModel
 from hf_nat.modeling.config import NatConfig
 from hf_nat.modeling.ngram_store import FILE_PREFIX, NgramStore
@@ -25,6 +26,14 @@ StageRunner = Callable[..., tuple[Tensor, ...]]
 Searcher = Callable[[Tensor, Tensor, Sequence[Constraints]], list[list[Hypothesis]]]
 
 _HUB_OPTIONS = "cache_dir", "force_download", "proxies", "local_files_only", "token", "revision", "subfolder"
+_STOCK_OPTIONS = (
+    "num_return_sequences",
+    "return_dict_in_generate",
+    "max_length",
+    "max_new_tokens",
+    "num_beams",
+    "do_sample",
+)
 _OWN_NAMES = {"temperature": "link_temperature", "top_p": "nucleus", "no_repeat_ngram_size": "no_repeat"}
 
 
@@ -85,8 +94,6 @@ class NatPreTrainedModel(CheckpointModel):
         *,
         prefix_ids: Sequence[Sequence[int]] | None = None,
         required_ids: Sequence[Sequence[Sequence[int]]] | None = None,
-        num_return_sequences: int = 1,
-        return_dict_in_generate: bool = False,
         output_scores: bool | None = None,
         labels: Tensor | None = None,
         synced_gpus: bool | None = None,
@@ -97,17 +104,18 @@ class NatPreTrainedModel(CheckpointModel):
         Args:
             prefix_ids: for each source, the pieces that its translation must start with.
             required_ids: for each source, the pieces of each term that it must contain. This selects beam search.
-            return_dict_in_generate: give a `NatGenerateOutput`, which has scores.
             output_scores, labels, synced_gpus: accepted from code written for other models, and ignored.
-            options: see `searcher`.
+            options: those of `searcher`; `generation_config`; `return_dict_in_generate`, for a `NatGenerateOutput`.
         """
-        mask, count, nothing = self.source_mask(input_ids, attention_mask), num_return_sequences, [()] * len(input_ids)
-        if len(prefix_ids or nothing) != len(nothing) or len(required_ids or nothing) != len(nothing):
-            raise ValueError(f"`prefix_ids` and `required_ids` need an entry for each of the {len(nothing)} sources.")
-        search = self.searcher(
-            num_return_sequences=count, return_scores=return_dict_in_generate, needs_beam=bool(required_ids), **options
-        )
-        found = search(input_ids, mask, list(map(Constraints, prefix_ids or nothing, required_ids or nothing)))
+        options, mask = unpacked(options), self.source_mask(input_ids, attention_mask)
+        as_dict, count = options.pop("return_dict_in_generate", False), options.get("num_return_sequences", 1)
+        prefixes, terms = ([()] * len(mask) if ids is None else to_py_obj(ids) for ids in (prefix_ids, required_ids))
+        if not len(prefixes) == len(terms) == len(mask):
+            raise ValueError(f"`prefix_ids` and `required_ids` need an entry for each of the {len(mask)} sources.")
+        search = self.searcher(return_scores=as_dict, needs_beam=required_ids is not None, **options)
+        found = search(input_ids, mask, list(map(Constraints, prefixes, terms)))
+        if not all(found):
+            raise ValueError("The required terms are too long for their sentence's graph.")
         rows = [one for own in found for one in (*own, *[own[-1]._replace(score=-torch.inf)] * (count - len(own)))]
 
         def table(lists: list[list[Any]], padding: float) -> Tensor:
@@ -115,7 +123,7 @@ class NatPreTrainedModel(CheckpointModel):
 
         start, end, pad = self.config.bos_token_id, self.config.eos_token_id, self.config.pad_token_id
         sequences = table([[start, *row.words, end] for row in rows], pad)
-        if not return_dict_in_generate:
+        if not as_dict:
             return sequences
         token_scores = table([[0.0, *(row.token_scores or ())] for row in rows], 0)
         return NatGenerateOutput(sequences, token_scores.new_tensor([row.score for row in rows]), token_scores)
@@ -123,7 +131,6 @@ class NatPreTrainedModel(CheckpointModel):
     def searcher(
         self,
         run: StageRunner | None = None,
-        generation_config: GenerationConfig | None = None,
         num_return_sequences: int = 1,
         return_scores: bool = False,
         needs_beam: bool = False,
@@ -142,7 +149,7 @@ class NatPreTrainedModel(CheckpointModel):
             num_beams, do_sample: select beam search, at no less than its tuned width, or sampling.
             options: `SEARCH_OPTIONS`. `temperature`, `top_p` and `no_repeat_ngram_size` stand for their like.
         """
-        base, count = _as_nat(generation_config or self.generation_config), num_return_sequences
+        base, count = _as_nat(self.generation_config), num_return_sequences
         options = {_OWN_NAMES.get(name, name): value for name, value in options.items()}
         if do_sample:
             options.setdefault("method", "sample")
@@ -160,7 +167,7 @@ class NatPreTrainedModel(CheckpointModel):
             if limit is not None and any(len(one.words) + 2 > limit for own in found for one in own):
                 warnings.warn(f"A translation reached the limit of {limit} tokens and was cut.", stacklevel=2)
                 found = [[one._replace(words=one.words[: max(0, limit - 2)]) for one in own] for own in found]
-            if not return_scores:
+            if not return_scores or not any(found):
                 return found
             rows = [row for row, own in enumerate(found) for _ in own]
             scores = iter(
@@ -210,6 +217,14 @@ class NatPreTrainedModel(CheckpointModel):
             self.generation_config = _as_nat(generation_config)
         elif path and cached_file(path, GENERATION_CONFIG_NAME, _raise_exceptions_for_missing_entries=False, **hub):
             self.generation_config = NatGenerationConfig.from_pretrained(path, **hub)
+
+
+def unpacked(options: dict[str, Any]) -> dict[str, Any]:
+    """The options, with what a `generation_config` among them sets in its place."""
+    config = options.get("generation_config")
+    given = {name: getattr(config, name, None) for name in (*SEARCH_OPTIONS, *_OWN_NAMES, *_STOCK_OPTIONS)}
+    from_config = {name: value for name, value in given.items() if value is not None}
+    return from_config | {name: value for name, value in options.items() if name != "generation_config"}
 
 
 def with_scores(hypothesis: Hypothesis, token_scores: list[float]) -> Hypothesis:

@@ -31,6 +31,8 @@ def log_probabilities(model: PreTrainedModel, input_ids: Tensor, mask: Tensor, w
     """log P(translation | source), for each source's given words."""
     if not isinstance(model, NatPreTrainedModel):
         return list(map(sum, _autoregressive_token_scores(model, input_ids, mask, words)))
+    if getattr(model, "length_head", None) is not None:  # Given labels, it would size the graph to fit them.
+        return list(map(sum, model.token_scores(input_ids, mask, words, model.run_stage)))
     return model(input_ids, mask, labels=_targets(model, words)).log_likelihoods.tolist()
 
 

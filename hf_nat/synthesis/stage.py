@@ -1,6 +1,7 @@
 """Pivot back-translation as a `datasets.map` stage, with a cache keyed on the weights."""
 
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import logging
@@ -129,6 +130,9 @@ def _fingerprint(translator: SentenceTranslator, settings: object) -> str:
     for name, weight in model.state_dict().items():
         digest.update(f"{name} {weight.dtype}".encode())
         digest.update(weight.cpu().contiguous().view(torch.uint8).numpy().data)
+    for ngrams in getattr(model, "ngram_models", {}).values():
+        for array in dataclasses.astuple(ngrams):
+            digest.update(array.data)
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:32]

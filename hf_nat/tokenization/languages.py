@@ -72,3 +72,13 @@ def language_in_name(name: str) -> str | None:
 
     code = standard_code(name) if _CODE_SHAPE.fullmatch(name) else None
     return code if code and langcodes.tag_is_valid(code) else None
+
+
+@functools.lru_cache(maxsize=1024)
+def common_language_in_name(name: str) -> str | None:
+    """For names that need not be languages at all: most three letters, such as `url` and `dev`, are some rare one's."""
+    import langcodes
+
+    code = language_in_name(name)
+    language = (code or "").split("_")[0]
+    return code if code and (len(language) == 2 or langcodes.Language.make(language).speaking_population()) else None

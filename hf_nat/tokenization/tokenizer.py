@@ -44,6 +44,8 @@ class NatTokenizer(NeverCopied, TokenizersBackend):
     model_input_names = ["input_ids", "attention_mask"]  # noqa: RUF012 (the base class declares it)
 
     def __init__(self, *args: Any, src_lang: str | None = None, tgt_lang: str | None = None, **kwargs: Any) -> None:
+        if kwargs.get("tokenizer_object") is None and not kwargs.get("tokenizer_file"):
+            raise ValueError(f"There is no tokenizer.json in {kwargs.get('name_or_path', 'the arguments')}.")
         # No text is unknown, but CTranslate2's converter needs some token under that name.
         kwargs = {**CONTROL_TOKENS, "unk_token": CONTROL_TOKENS["mask_token"], **kwargs, "split_special_tokens": True}
         super().__init__(*args, src_lang=src_lang, tgt_lang=tgt_lang, **kwargs)

@@ -1,16 +1,16 @@
 """The training loop. It knows no architecture: a model owns its loss."""
 
 import contextlib
-import json
 import logging
 import random
 import sys
+from datetime import timedelta
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, InitProcessGroupKwargs
 from accelerate.tracking import get_available_trackers
 from tqdm.auto import tqdm
 
@@ -30,6 +30,7 @@ from hf_nat.training.validation import LiveTranslator, Validator
 logger = logging.getLogger(__name__)
 
 VALIDATIONS_PER_RUN = 10
+LONGEST_WAIT = timedelta(hours=6)  # The others wait while the first process reads a corpus, which can take hours.
 
 
 def train(recipe: Recipe) -> dict[str, Any]:
@@ -38,7 +39,10 @@ def train(recipe: Recipe) -> dict[str, Any]:
         raise ValueError(f"The tracker {recipe.tracker!r} is unknown, or its package is not installed.")
     folder = RunFolder(recipe.output_dir)
     # `Optimiser` handles mixed precision, and `Trainer` accumulation.
-    accelerator = Accelerator(mixed_precision="no", log_with=recipe.tracker, project_dir=folder.path)
+    waiting = InitProcessGroupKwargs(timeout=LONGEST_WAIT)
+    accelerator = Accelerator(
+        mixed_precision="no", log_with=recipe.tracker, project_dir=folder.path, kwargs_handlers=[waiting]
+    )
     with contextlib.ExitStack() as stack:
         if accelerator.is_main_process:
             stack.enter_context(folder.claimed(recipe.resume, recipe.overwrite))
@@ -56,17 +60,16 @@ def train(recipe: Recipe) -> dict[str, Any]:
 class Trainer:
     def __init__(self, recipe: Recipe, accelerator: Accelerator, folder: RunFolder, checkpoint: Path | None) -> None:
         self.recipe, self.accelerator, self.folder = recipe, accelerator, folder
-        # Through JSON, so that they compare equal to stored ones.
-        settings = json.loads(json.dumps(recipe.fixed_settings()))
+        settings = recipe.fixed_settings()
         stored = load_state(checkpoint) if checkpoint else None
         for name, value in stored.settings.items() if stored else ():
             if settings[name] != value:
                 raise ValueError(f"Cannot resume: `{name}` was {value} in this run, and is now {settings[name]}.")
 
         self.prepared = prepare(recipe, accelerator, checkpoint)
-        self.state = stored or TrainingState(settings, self.prepared.index.digest())
-        if self.state.data_digest != self.prepared.index.digest():
-            raise ValueError("Cannot resume: the data is not what this run was trained on.")
+        self.state = stored or TrainingState(settings, self.prepared.digest())
+        if self.state.data_digest != self.prepared.digest():
+            raise ValueError("Cannot resume: the data is not what this run was trained and validated on.")
         self.model = self.prepared.model.train()
         self.parallel_model = accelerator.prepare(self.model)
         self.optimiser = Optimiser(self.model, recipe, accelerator.device)

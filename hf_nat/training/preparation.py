@@ -1,6 +1,8 @@
 """From a recipe to what the loop needs: a vocabulary, a model, and data to train and validate on."""
 
 import dataclasses
+import functools
+import hashlib
 import logging
 from collections.abc import Iterator
 from pathlib import Path
@@ -39,13 +41,16 @@ class Prepared:
     pair_filter: PairFilter
     validation: ValidationSet
 
+    def digest(self) -> str:
+        """Differs if training or validation would see other data."""
+        return hashlib.sha256(repr((self.index.digest(), self.validation)).encode()).hexdigest()
+
 
 def prepare(recipe: Recipe, accelerator: Accelerator, checkpoint: Path | None) -> Prepared:
     """Given a checkpoint to resume from, take the model and the vocabulary from it."""
     config = load_config(checkpoint) if checkpoint else _config(recipe)  # First, since reading the data can be slow.
     with accelerator.local_main_process_first():  # The others then find it in the cache.
         real = read_corpus(recipe.data, recipe.languages or None, recipe.directions or None)
-        corpus = augment(real, recipe.augment_names, recipe.emoji_share, recipe.joined_share, recipe.seed)
         given = recipe.validation_data and read_corpus(
             recipe.validation_data, recipe.languages or None, split="validation"
         )
@@ -63,7 +68,7 @@ def prepare(recipe: Recipe, accelerator: Accelerator, checkpoint: Path | None) -
     elif recipe.init_from:
         model, tokenizer = _extended(*load_checkpoint(recipe.init_from, config=config, dtype=torch.float32), languages)
     else:
-        own = _tokenizer(recipe, corpus, languages) if accelerator.is_main_process else None
+        own = _tokenizer(recipe, real, languages) if accelerator.is_main_process else None
         (tokenizer,) = broadcast_object_list([own])
         # A config taken from a checkpoint says what that model learnt, and this one is new.
         config = type(config).from_dict(
@@ -76,12 +81,28 @@ def prepare(recipe: Recipe, accelerator: Accelerator, checkpoint: Path | None) -
         model.generation_config.max_length = tokenizer.model_max_length  # Transformers would stop at 20 tokens.
 
     pair_filter = PairFilter(model.config, recipe.max_length_ratio, recipe.length_slack, recipe.min_pieces)
-    index = index_corpus(corpus, len(real), tokenizer, pair_filter, progress_bar=accelerator.is_local_main_process)
+    measure = functools.partial(
+        index_corpus,
+        original_rows=len(real),
+        tokenizer=tokenizer,
+        pair_filter=pair_filter,
+        progress_bar=accelerator.is_local_main_process,
+    )
+    index = measure(real)
     held_out = None if given else hold_out(index, recipe.validation_pairs, recipe.seed)
+    with accelerator.local_main_process_first():
+        excluded = np.flatnonzero(index.drops == Drop.HELD_OUT).tolist()
+        corpus = augment(real, recipe.augment_names, recipe.emoji_share, recipe.joined_share, recipe.seed, excluded)
+    if len(corpus) > len(real):
+        index = measure(corpus)
+        index.drops[excluded] = Drop.HELD_OUT
     kept, dropped = int((index.drops == Drop.KEPT).sum()), describe_drops(index.drops)
     if not kept:
         raise ValueError(f"No pair is left to train on. Dropped: {dropped}.")
-    logger.info(f"Training on {kept:,} of {len(corpus):,} pairs." + (f" Dropped: {dropped}." if dropped else ""))
+    names = ", ".join(map(str, index.real_directions()))
+    logger.info(
+        f"Training on {kept:,} of {len(corpus):,} pairs, in {names}." + (f" Dropped: {dropped}." if dropped else "")
+    )
 
     trained = sorted({*trained_directions(model.config), *index.real_directions()})
     model.config.trained_directions = list(map(str, trained))

@@ -1,7 +1,9 @@
 """Every setting of a training run, described once. Each is a key of a recipe file and a flag of `hf-nat train`."""
 
 import dataclasses
+import json
 import math
+from pathlib import Path
 from typing import Any, Literal
 
 from hf_nat.ngram.kneser_ney import DEFAULT_PRUNING, check_pruning
@@ -125,5 +127,8 @@ class Recipe:
         return self.max_steps or (None if self.max_minutes else DEFAULT_STEPS)
 
     def fixed_settings(self) -> dict[str, Any]:
-        """Those that a resumed run must share with its start."""
-        return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if not f.metadata.get("resumable")}
+        """Those that a resumed run must share with its start, as JSON stores them. A config file counts by content."""
+        fixed = {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if not f.metadata.get("resumable")}
+        is_file = self.model_config and Path(self.model_config).is_file()
+        fixed["model_config"] = json.loads(Path(self.model_config or "").read_bytes()) if is_file else self.model_config
+        return json.loads(json.dumps(fixed))

@@ -14,7 +14,7 @@ from torch import Tensor
 from hf_nat.data.corpus import CHUNK_ROWS
 from hf_nat.data.index import CorpusIndex
 from hf_nat.data.validation import ValidationSet
-from hf_nat.decoding.repeats import ANY_LANGUAGE
+from hf_nat.decoding.repeats import BYTES, DIGITS, SYMBOLS
 from hf_nat.evaluation.scorers import bleu
 from hf_nat.inference.sentences import SentenceTranslator
 from hf_nat.modeling.pretrained import NatPreTrainedModel, StageRunner
@@ -47,11 +47,7 @@ def learn_from_targets(
     Args:
         replace: also for a language that has an n-gram model. One from fine-tuning data is often the poorer.
     """
-    verbatim = [piece_id for piece, piece_id in tokenizer.get_vocab().items() if piece.isnumeric()]
-    repeats = {
-        **model.config.real_repeats,
-        ANY_LANGUAGE: sorted(verbatim + tokenizer.convert_tokens_to_ids(BYTE_PIECES)),
-    }
+    repeats = model.config.real_repeats | piece_classes(tokenizer)
     for code, rows in _distinct_targets(index).items():
         language, doublings = tokenizer.resolve_language(code), collections.Counter[int]()
         sentences = _counting_doublings(_targets(corpus, rows, tokenizer), doublings)
@@ -59,8 +55,17 @@ def learn_from_targets(
             model.ngram_models[language] = estimate(sentences, model.config.vocab_size, order, pruning)
         collections.deque(sentences, maxlen=0)
         doubled = {word for word, count in doublings.items() if count >= MIN_DOUBLINGS}
-        repeats[language] = sorted(doubled.union(repeats.get(language, ())).difference(repeats[ANY_LANGUAGE]))
+        repeats[language] = sorted(doubled.union(repeats.get(language, ())).difference(repeats[BYTES], repeats[DIGITS]))
     model.config.real_repeats, model.config.language_tags = repeats, dict(tokenizer.tag_ids)
+
+
+def piece_classes(tokenizer: NatTokenizer) -> dict[str, list[int]]:
+    pieces = list(enumerate(tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))))
+    return {
+        BYTES: tokenizer.convert_tokens_to_ids(BYTE_PIECES),
+        DIGITS: [piece_id for piece_id, piece in pieces if piece.isdigit()],
+        SYMBOLS: [piece_id for piece_id, piece in pieces if not any(map(str.isalnum, piece))],
+    }
 
 
 def _distinct_targets(index: CorpusIndex) -> dict[str, np.ndarray]:

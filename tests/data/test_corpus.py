@@ -64,6 +64,8 @@ FORMS = {
     "header of language names": {"train.de-en.tsv": f"English\tGerman\n{TSV}"},
     "csv": {"train.en-de.csv": as_csv(PAIRS)},
     "csv with ids": {"train.csv": as_csv([("id", "en", "de"), *((n, *pair) for n, pair in enumerate(PAIRS))])},
+    "csv with metadata": {"dev-set.csv": as_csv([("en", "de", "url", "src"), *((*pair, "u", "s") for pair in PAIRS)])},
+    "jsonl with metadata": {"train.jsonl": as_json_lines({"doc_id": "7", **record} for record in RECORDS)},
     "jsonl": {"train.jsonl": as_json_lines(RECORDS)},
     "jsonl of translations": {"train.jsonl": as_json_lines({"id": "7", "translation": record} for record in RECORDS)},
     "jsonl of sides": {"train.en-de.jsonl": as_json_lines({"source": one, "target": other} for one, other in PAIRS)},
@@ -86,6 +88,8 @@ def test_datasets_by_name_and_as_objects(tmp_path):
 
 def test_flags_override_names_and_choose_directions(tmp_path):
     assert rows(read_corpus(write(tmp_path, {"a.fr": ENGLISH, "b": GERMAN}), languages=["EN", "deu"])) == EXPECTED
+    assert rows(read_corpus(write(tmp_path, {"v.de": GERMAN, "v.en": ENGLISH}), languages=["en", "de"])) == EXPECTED
+    assert rows(read_corpus(write(tmp_path, {"v.en-de.tsv": TSV}), languages=["de", "en"])) == EXPECTED
     three = write(tmp_path, {"t.en": "one\n", "t.de": "eins\n", "t.fr": "un\n"})
     assert len(read_corpus(three)) == 6
     assert rows(read_corpus(three, directions=["en-*"])) == [("one", "eins", "en", "de"), ("one", "un", "en", "fr")]
@@ -118,6 +122,7 @@ def test_an_edited_file_is_read_again_and_rows_stay_on_disk(tmp_path):
         ({"t.en-de.tsv": "a\tb\nearly\tfrüh\n".encode("latin-1")}, "line 2, is not UTF-8"),
         ({"t.en-de.tsv": "a\tb\n".encode("utf-16")}, "not UTF-8"),
         ({"t.en-de.tsv": "\n"}, "no sentence pairs"),
+        ({"t.en-de.tsv": "en\tfr\none\tun\n"}, "its header says en, fr"),
         ({"t.en-en.tsv": "a\tb\n"}, "different"),
         ({"t.en-de.tsv.gz": gzip.compress(TSV.encode())[:-12]}, "damaged"),
         ({"t.parquet": "text"}, "damaged"),

@@ -167,8 +167,11 @@ def test_every_search_continues_a_prefix_and_refuses_what_cannot_fit(method):
     assert search(random_graph(9, 0), prefix=[6, 6, 4], real_repeats=set(), method=method)[0].words[:3] == [6, 6, 4]
     with pytest.raises(ValueError, match="too long"):
         search(random_graph(4, 0), prefix=[6, 6, 4], method=method)
-    with pytest.raises(ValueError, match="too long" if method == "beam" else "Only beam"):
-        search(random_graph(4, 0), terms=[[6, 6, 4]], method=method)
+    if method == "beam":
+        assert search(random_graph(4, 0), terms=[[6, 6, 4]], method=method) == []
+    else:
+        with pytest.raises(ValueError, match="Only beam"):
+            search(random_graph(9, 0), terms=[[6]], method=method)
     with pytest.raises(FloatingPointError, match="not finite"):
         search((LETTERS[0] * torch.nan, LETTERS[1]), method=method)
 

@@ -6,13 +6,13 @@ import shutil
 
 import pytest
 import torch
-from helpers import SENTENCES
-from transformers import AutoModel, pipeline
+from helpers import SENTENCES, tiny_dat
+from transformers import AutoModel, GenerationConfig, pipeline
 
 import hf_nat
 from hf_nat.cli import main
 from hf_nat.decoding import GRAPH_SEARCHES
-from hf_nat.decoding.repeats import real_repeats, without_stutter
+from hf_nat.decoding.repeats import DIGITS, real_repeats, with_source_numbers, without_stutter
 from hf_nat.inference.glossary import Glossary, read_glossary
 from hf_nat.ngram import NgramModel
 
@@ -56,6 +56,7 @@ def test_the_default_removes_stutter(pipe):
         ("Room 1100 is very very small", "de", "Zimmer 1100 ist sehr sehr klein", None),
         ("Room 1100 is small", "de", "Zimmer 1100 ist klein klein", "Zimmer 1100 ist klein"),
         ("and we washed", "fr", "et nous nous sommes lavés", None),
+        ("Go home...", "de", "Geh Geh heim...", "Geh heim..."),
         ("a star", "de", "ein 𐀀𐀀", None),
     ],
 )
@@ -186,3 +187,65 @@ def test_the_ngram_command_builds_tunes_exports_and_imports(numbers, tmp_path, t
     main(["ngram", f"--import-arpa=fr={arpa / 'de.arpa'}", f"--output-dir={tmp_path / 'other'}"])
     imported = AutoModel.from_pretrained(tmp_path / "other").ngram_models["fr"]
     assert imported.log10_probabilities(ids) == built.ngram_models["de"].log10_probabilities(ids)
+
+
+@pytest.mark.parametrize(
+    ("source", "decoded", "expected"),
+    [
+        ("250 euros", "2500 Euro", "250 Euro"),
+        ("1,000 or 12 euros", "100 oder 112 Euro", "1000 oder 12 Euro"),
+        ("2200 euros", "2.200 Euro", None),
+        ("10 thousand", "10000", None),
+        ("1 or eleven", "1 oder 11", None),
+        ("at 3 p.m.", "um 15 Uhr", None),
+    ],
+)
+def test_a_stuttered_number_is_restored_from_the_source(demo, tokenizer, source, decoded, expected):
+    source_ids, words = tokenizer.encode_pieces([source, decoded])
+    restored = with_source_numbers(words, source_ids, demo.config.real_repeats[DIGITS], ())
+    assert tokenizer.decode_pieces(restored) == (expected or decoded)
+
+
+@pytest.mark.parametrize("method", ["lookahead", "beam"])
+def test_digits_do_not_stutter(pipe, method):
+    for number in "100", "250", "1000":
+        assert f" {number} " in text(pipe(f"Priya paid {number} euros for the old car.", method=method))
+
+
+@pytest.mark.parametrize("method", sorted(set(GRAPH_SEARCHES) - {"sample"}))
+def test_nothing_is_added_to_a_prefix_that_is_already_the_translation(pipe, method):
+    assert text(pipe(SENTENCES[0], prefix="Wo ist der Bahnhof?", method=method)) == "Wo ist der Bahnhof?"
+
+
+def test_a_term_may_follow_an_apostrophe_or_an_opening_mark_but_must_fit(demo, tokenizer, pipe):
+    assert text(pipe("I like the water.", tgt_lang="fr", glossary={"water": "eau"})) == "J'aime l'eau."
+    assert text(pipe(SENTENCES[0], tgt_lang="es", glossary=["Dónde"])) == "¿Dónde está la estación?"
+    with pytest.raises(ValueError, match="too long"):
+        pipe("Go!", glossary=["Xylofon " * 9])
+    with pytest.raises(ValueError, match="too long"):
+        demo.generate(torch.tensor([[5, 500, 2]]), required_ids=torch.full((1, 1, 20), 600))
+
+
+def test_a_stock_generation_config_is_laid_over_the_tuned_one(demo, tokenizer, pipe):
+    batch, options = (
+        tokenizer(SENTENCES[3], tgt_lang="de", return_tensors="pt"),
+        {"num_beams": 4, "num_return_sequences": 3},
+    )
+    assert torch.equal(
+        demo.generate(**batch, generation_config=GenerationConfig(**options)), demo.generate(**batch, **options)
+    )
+    assert pipe(SENTENCES[:2], generation_config=GenerationConfig(**options)) == pipe(SENTENCES[:2], **options)
+
+
+def test_a_predicted_graph_is_scored_at_the_size_that_it_translates_with(tokenizer):
+    model = tiny_dat(vocab_size=len(tokenizer), graph_size="predicted", max_sentence_length=20, upsample_ratio=8)
+    graph, (words,) = (
+        model(**tokenizer("A dog.", tgt_lang="de", return_tensors="pt")),
+        tokenizer.encode_pieces(["Ein Hund."]),
+    )
+    emissions = graph.logits.log_softmax(-1)[..., [0, *words, 2]].mT
+    emissions[0, 0, 0] = 0  # The start is given.
+    exact = hf_nat.ops.dag_log_likelihood(
+        emissions, graph.transitions, torch.tensor([len(words) + 2]), graph.graph_lengths
+    )
+    assert hf_nat.score(model, tokenizer, ["A dog."], ["Ein Hund."], "de") == pytest.approx(exact.tolist(), abs=1e-3)

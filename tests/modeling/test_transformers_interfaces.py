@@ -69,7 +69,7 @@ def test_the_shim_never_counts_as_already_uploaded(tmp_path):
         ("cut short", "damaged or cut short"),
         ("newer", "Upgrade hf_nat"),
         ("pickle", "safetensors"),
-        ("no tokenizer", "tokenizer"),
+        ("no tokenizer", "no tokenizer.json"),
     ],
 )
 def test_a_bad_checkpoint_never_gives_random_weights(tmp_path, damage, message):

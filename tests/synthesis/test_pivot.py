@@ -114,6 +114,9 @@ def test_the_cache_serves_the_same_weights_and_no_others(demo, tokenizer, tmp_pa
     assert run_python("-c", ANOTHER_PROCESS, file).stdout.strip() == first[0]["source"]
     assert len(back_translate(corpus.select([0]))) == 1
     assert back_translate(method="greedy").cache_files != first.cache_files
+    by_beam = back_translate(method="beam")
+    model.ngram_models["de"] = model.ngram_models["fr"]
+    assert back_translate(method="beam").cache_files != by_beam.cache_files
     with torch.no_grad():
         model.embedding.weight[5:9] = model.embedding.weight[5:9].roll(1, 0)
     assert back_translate()[0]["source"] != first[0]["source"]

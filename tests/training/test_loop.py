@@ -220,3 +220,22 @@ def test_fine_tuning_the_demo_adds_languages_and_keeps_what_it_knew(tmp_path):
     assert {"en-de", "en-pt"} <= set(pipe.model.config.trained_directions)
     assert {language: pipe("Good night.", tgt_lang=language)[0]["translation_text"] for language in words} == words
     assert "Bahnhof" in pipe(SENTENCES[0], tgt_lang="de")[0]["translation_text"]
+
+
+def test_nothing_is_augmented_from_a_held_out_pair(tmp_path, seen_batches):
+    (file := tmp_path / "t.en-de.tsv").write_text("".join(f"e{n}x\td{n}x\n" for n in range(200)))
+    settings = {"data": file, "validation_data": [], "emoji_share": 1, "joined_share": 1, "batch_tokens": 10**5}
+    train(tiny_recipe(tmp_path, tmp_path / "run", max_steps=1, directions="en-de", **settings))
+    tokenizer = hf_nat.NatTokenizer.from_pretrained(tmp_path / "run")
+    seen = {
+        word for _, batch, _ in seen_batches for one in batch for word in tokenizer.decode_pieces(one.source).split()
+    }
+    assert len([word for word in seen if word.isascii()]) == 190
+
+
+def test_a_checkpoints_ratio_can_be_raised_but_not_its_width(numbers, tmp_path):
+    settings = {"init_from": hf_nat.DEMO_MODEL, "max_steps": 1, "optimiser": "adamw"}
+    train(tiny_recipe(numbers, tmp_path / "longer", upsample_ratio=4, **settings))
+    assert AutoModel.from_pretrained(tmp_path / "longer")(torch.tensor([[5, 500, 2]])).graph_lengths.tolist() == [12]
+    with pytest.raises(ValueError, match="are mismatched"):
+        train(tiny_recipe(numbers, tmp_path / "wider", intermediate_size=2048, **settings))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import run_python, tiny_recipe, weights_in
+from helpers import ROOT, run_python, tiny_recipe, weights_in
 
 from hf_nat.training import run_folder, train
 from hf_nat.training.run_folder import RunFolder, load_optimiser, load_state
@@ -109,6 +109,10 @@ def test_resuming_with_other_settings_or_data_is_refused(numbers, tmp_path):
     train(tiny_recipe(numbers, tmp_path, pause_at_step=2))
     with pytest.raises(ValueError, match="`seed` was 0"):
         train(tiny_recipe(numbers, tmp_path, resume=True, seed=1))
+    with pytest.raises(ValueError, match="`model_config` was None"):
+        train(tiny_recipe(numbers, tmp_path, resume=True, model_config=ROOT / "modeling/tiny.json"))
+    with pytest.raises(ValueError, match="the data is not"):
+        train(tiny_recipe(numbers, tmp_path, resume=True, validation_data=sorted(numbers.glob("test.*"))))
     with pytest.raises(ValueError, match="the data is not"):
         train(tiny_recipe(numbers, tmp_path, resume=True, data=numbers / "train.en-de.tsv"))
 
