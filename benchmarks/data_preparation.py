@@ -1,4 +1,4 @@
-"""Time and memory from raw text to the first update, for two sizes of corpus. Linux only.
+"""Time and memory for a run of one update from raw text, for two sizes of corpus. Linux only.
 
     python benchmarks/data_preparation.py train.en-de.tsv
 
@@ -30,7 +30,7 @@ def write_corpus(pairs: list[list[str]], size: int, path: Path) -> None:
 def measure(corpus: Path) -> tuple[float, int]:
     """Seconds, and the peak of resident memory that is not a mapped file."""
     recipe = Path(__file__).parents[1] / "training_scripts/numbers.yaml"
-    options = ["--data", corpus, "--output-dir", corpus.parent / "run", "--max-steps", "1"]
+    options = ["--data", corpus, "--output-dir", corpus.parent / "run", "--max-steps", "1", "--ngram-order", "0"]
     environment = os.environ | {"HF_DATASETS_CACHE": str(corpus.parent / "cache")}
     start, peak = time.perf_counter(), 0
     with subprocess.Popen([sys.executable, "-m", "hf_nat", "train", recipe, *options], env=environment) as process:

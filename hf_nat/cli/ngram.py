@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     add_data_arguments(parser, required=False)
-    for flag, count in ("order", None), ("pruning", "+"):
+    for flag, count in ("order", None), ("pruning", "+"), ("tokens", None):
         field = RUN_SETTINGS[f"ngram_{flag}"]
         description = f"{field.metadata['description']} [{field.default}]"
         parser.add_argument(f"--{flag}", type=int, nargs=count, default=field.default, metavar="N", help=description)
@@ -49,7 +49,8 @@ def run(arguments: argparse.Namespace) -> None:
             if arguments.data:
                 corpus = read_corpus(arguments.data, arguments.languages, arguments.directions)
                 index = index_corpus(corpus, len(corpus), tokenizer, PairFilter(model.config), progress_bar=True)
-                learn_from_targets(model, tokenizer, corpus, index, arguments.order, arguments.pruning, replace=True)
+                sizes = arguments.order, arguments.pruning, arguments.tokens
+                learn_from_targets(model, tokenizer, corpus, index, *sizes, replace=True)
             for entry in arguments.import_arpa:
                 language, _, file = entry.partition("=")
                 model.ngram_models[tokenizer.resolve_language(language)] = read_arpa(Path(file), pieces)
@@ -60,8 +61,8 @@ def run(arguments: argparse.Namespace) -> None:
                     raise ValueError("The validation data has none of the model's directions.")
                 tune_beam_search(keeper, validation)
             folder.save_model(model, tokenizer)
-        sizes = ", ".join(f"{language} {len(ngrams):,}" for language, ngrams in model.ngram_models.items())
-        logger.info(f"Saved the model in {folder.path}, with these numbers of n-grams: {sizes or 'none'}.")
+        counts = ", ".join(f"{language} {len(ngrams):,}" for language, ngrams in model.ngram_models.items())
+        logger.info(f"Saved the model in {folder.path}, with these numbers of n-grams: {counts or 'none'}.")
     if arguments.export_arpa:
         if not model.ngram_models:
             raise ValueError(f"{arguments.model} has no n-gram models to export.")

@@ -145,10 +145,9 @@ class Trainer:
     def _set_up_searches(self) -> dict[str, Any]:
         if not isinstance(self.model, NatPreTrainedModel):
             return {}
-        prepared, order, pruning = self.prepared, self.recipe.ngram_order, self.recipe.ngram_pruning
-        learn_from_targets(
-            self.model, prepared.tokenizer, prepared.corpus, prepared.index, order, pruning, replace=False
-        )
+        prepared, recipe = self.prepared, self.recipe
+        sizes = recipe.ngram_order, recipe.ngram_pruning, recipe.ngram_tokens
+        learn_from_targets(self.model, prepared.tokenizer, prepared.corpus, prepared.index, *sizes, replace=False)
         if not prepared.validation:
             return {}
         with self.optimiser.autocast():

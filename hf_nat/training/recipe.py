@@ -90,6 +90,7 @@ class Recipe:
     ngram_pruning: list[int] = setting(
         DEFAULT_PRUNING, "drop bigrams, trigrams and so on that are seen at most this often", resumable=True
     )
+    ngram_tokens: int = setting(10_000_000, "the most text for each; a million tokens take 0.12 GB", _POSITIVE, True)
 
     # Validation and output
     validate_every: int | None = setting(

@@ -3,6 +3,7 @@
 import collections
 import itertools
 import logging
+import math
 import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -24,7 +25,6 @@ from hf_nat.tokenization.vocabulary import BYTE_PIECES
 
 logger = logging.getLogger(__name__)
 
-MAX_SENTENCES = 1_000_000  # For one language's n-gram model
 MIN_DOUBLINGS = 2  # Once may be a typing error.
 TUNING_TOKENS = 60_000  # Their graphs are kept in memory.
 GRID = {
@@ -40,15 +40,17 @@ def learn_from_targets(
     index: CorpusIndex,
     order: int,
     pruning: Sequence[int],
+    max_tokens: int,
     replace: bool,
 ) -> None:
     """Record each target language's real repeats and, unless `order` is 0, estimate its n-gram model.
 
     Args:
+        max_tokens: about how much of a language's text to use.
         replace: also for a language that has an n-gram model. One from fine-tuning data is often the poorer.
     """
     repeats = model.config.real_repeats | piece_classes(tokenizer)
-    for code, rows in _distinct_targets(index).items():
+    for code, rows in _distinct_targets(index, math.ceil(max_tokens / max(1, index.mean_source_tokens))).items():
         language, doublings = tokenizer.resolve_language(code), collections.Counter[int]()
         sentences = _counting_doublings(_targets(corpus, rows, tokenizer), doublings)
         if order and (replace or language not in model.ngram_models):
@@ -68,7 +70,7 @@ def piece_classes(tokenizer: NatTokenizer) -> dict[str, list[int]]:
     }
 
 
-def _distinct_targets(index: CorpusIndex) -> dict[str, np.ndarray]:
+def _distinct_targets(index: CorpusIndex, most: int) -> dict[str, np.ndarray]:
     """A row for each different real target, since a pivot language's sentences recur in every direction."""
     by_language = collections.defaultdict(list)
     for direction, rows in index.rows_by_direction().items():
@@ -76,7 +78,7 @@ def _distinct_targets(index: CorpusIndex) -> dict[str, np.ndarray]:
     all_rows = {language: np.concatenate(parts) for language, parts in by_language.items()}
     # In the order of their hashes, the first are a random sample.
     firsts = {code: np.unique(index.target_hashes[rows], return_index=True)[1] for code, rows in all_rows.items()}
-    return {code: np.sort(all_rows[code][first[:MAX_SENTENCES]]) for code, first in firsts.items() if len(first)}
+    return {code: np.sort(all_rows[code][first[:most]]) for code, first in firsts.items() if len(first)}
 
 
 def _targets(corpus: Dataset, rows: np.ndarray, tokenizer: NatTokenizer) -> Iterator[list[int]]:
