@@ -53,6 +53,9 @@ def train(recipe: Recipe) -> dict[str, Any]:
         accelerator.init_trackers(LOGS)
         trainer.run()
         summary = trainer.finish()
+    # If the parallel model outlives the process group, it ends that group with the GIL held, which deadlocks Gloo.
+    del trainer
+    accelerator.free_memory()
     accelerator.end_training()
     return summary
 
@@ -138,6 +141,7 @@ class Trainer:
         if self.accelerator.is_main_process:
             summary |= self._set_up_searches()
             self.folder.save_model(self.model, self.prepared.tokenizer, summary)
+        self.accelerator.wait_for_everyone()
         skipped = f" {state.skipped_steps:,} non-finite updates were skipped." if state.skipped_steps else ""
         logger.info(f"Saved the model in {self.folder.path}.{skipped}")
         return summary
