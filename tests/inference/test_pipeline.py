@@ -116,7 +116,7 @@ def test_bad_calls(pipe, inputs, options, message):
 @pytest.mark.parametrize("options", [{"tgt_lang": "xx"}, {"metod": "greedy"}, {"engine": "onnx"}])
 def test_bad_defaults_are_refused_at_construction(demo, tokenizer, options):
     with pytest.raises(ValueError, match="Unknown"):
-        pipeline("translation", model=demo, tokenizer=tokenizer, **options)
+        pipeline("translation", model=demo, tokenizer=tokenizer, device="cpu", **options)
 
 
 def test_a_named_source_takes_the_recorded_pivot_unless_via_overrides_it(pipe):
