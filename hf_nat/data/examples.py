@@ -1,13 +1,13 @@
 """Pairs as ids, and batches of them as a model's arguments."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from hf_nat.data.filtering import Drop, PairFilter
+from hf_nat.data.filtering import PairFilter
 from hf_nat.modeling.padding import padded
 from hf_nat.tokenization import NatTokenizer
 
@@ -25,10 +25,9 @@ class Example(NamedTuple):
 def encode_rows(rows: Columns, tokenizer: NatTokenizer, pair_filter: PairFilter) -> list[Example]:
     """The rows that pass the filter."""
     sources, targets = tokenizer.encode_pieces(rows["source"]), tokenizer.encode_pieces(rows["target"])
-    drops = pair_filter(*(np.array([len(ids) for ids in side], int) for side in (sources, targets)))
     synthetic = rows.get("synthetic", [False] * len(sources))
     fields = zip(sources, targets, rows["source_lang"], rows["target_lang"], synthetic, strict=True)
-    return [Example(*values) for values, drop in zip(fields, drops, strict=True) if drop == Drop.KEPT]
+    return [Example(*values) for values in itertools.compress(fields, pair_filter.keeps(sources, targets))]
 
 
 def decode_examples(examples: Sequence[Example], tokenizer: NatTokenizer) -> Columns:

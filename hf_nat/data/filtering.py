@@ -55,6 +55,10 @@ class PairFilter:
         }
         return np.select(list(tests.values()), list(tests), Drop.KEPT).astype(np.uint8)
 
+    def keeps(self, sources: list[list[int]], targets: list[list[int]]) -> np.ndarray:
+        """Whether each pair of pieces passes."""
+        return self(*(np.array([len(ids) for ids in side], int) for side in (sources, targets))) == Drop.KEPT
+
 
 def describe_drops(drops: np.ndarray) -> str:
     counts = {reason: int((drops == reason).sum()) for reason in EXPLANATIONS}

@@ -1,13 +1,12 @@
 """Pivot back-translation (Huang et al. 2023), its ablations, and bridging: what to make of each real pair."""
 
+import itertools
 import random
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
-import numpy as np
-
 from hf_nat.data.examples import Columns
-from hf_nat.data.filtering import Drop, PairFilter
+from hf_nat.data.filtering import PairFilter
 from hf_nat.inference.routes import pivots
 from hf_nat.inference.sentences import SentenceTranslator
 from hf_nat.tokenization.languages import Direction
@@ -122,7 +121,6 @@ class BackTranslator:
             new_side = {route.replaces: translations[row], f"{route.replaces}_lang": route.language}
             made.append({**real, **new_side, "synthetic": True, "pivot_lang": None if pivot == "direct" else pivot})
 
-        sides = (tokenizer.encode_pieces([pair[side] for pair in made]) for side in ("source", "target"))
-        drops = self.pair_filter(*(np.array([len(ids) for ids in side], int) for side in sides))
-        kept = [pair for pair, drop in zip(made, drops, strict=True) if drop == Drop.KEPT]
+        sources, targets = (tokenizer.encode_pieces([pair[side] for pair in made]) for side in ("source", "target"))
+        kept = list(itertools.compress(made, self.pair_filter.keeps(sources, targets)))
         return {name: [pair[name] for pair in kept] for name in SYNTHETIC_COLUMNS}

@@ -24,6 +24,7 @@ from hf_nat.inference.routes import trained_directions
 from hf_nat.modeling.architectures import ARCHITECTURES, architecture_of, converted, default_config, with_settings
 from hf_nat.modeling.config import RECORDED
 from hf_nat.modeling.loading import load_checkpoint, load_config
+from hf_nat.modeling.pretrained import NatPreTrainedModel
 from hf_nat.modeling.searchers import length_limit
 from hf_nat.tokenization import NatTokenizer, train_tokenizer
 from hf_nat.tokenization.vocabulary import add_languages
@@ -77,7 +78,7 @@ def prepare(recipe: Recipe, accelerator: Accelerator, checkpoint: Path | None) -
         config.vocab_size = len(tokenizer)
         model = ARCHITECTURES[architecture_of(config.model_type)](config)
     tokenizer.model_max_length = length_limit(model.config)
-    if not hasattr(model, "search"):
+    if not isinstance(model, NatPreTrainedModel):
         model.generation_config.max_length = tokenizer.model_max_length  # Transformers would stop at 20 tokens.
 
     pair_filter = PairFilter(model.config, recipe.max_length_ratio, recipe.length_slack, recipe.min_pieces)
@@ -99,12 +100,13 @@ def prepare(recipe: Recipe, accelerator: Accelerator, checkpoint: Path | None) -
     kept, dropped = int((index.drops == Drop.KEPT).sum()), describe_drops(index.drops)
     if not kept:
         raise ValueError(f"No pair is left to train on. Dropped: {dropped}.")
-    names = ", ".join(map(str, index.real_directions()))
+    directions = index.real_directions()
+    names = ", ".join(map(str, directions))
     logger.info(
         f"Training on {kept:,} of {len(corpus):,} pairs, in {names}." + (f" Dropped: {dropped}." if dropped else "")
     )
 
-    trained = sorted({*trained_directions(model.config), *index.real_directions()})
+    trained = sorted({*trained_directions(model.config), *directions})
     model.config.trained_directions = list(map(str, trained))
     if len(targets := {direction.target for direction in trained}) == 1:
         tokenizer.tgt_lang = targets.pop()
