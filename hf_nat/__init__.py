@@ -11,6 +11,8 @@ from hf_nat.decoding import NatGenerationConfig
 from hf_nat.inference import score
 from hf_nat.inference.pipeline import register_pipeline
 from hf_nat.modeling import (
+    CmlmConfig,
+    CmlmForConditionalGeneration,
     DatConfig,
     DatForConditionalGeneration,
     ResidualM2M100Config,
@@ -24,12 +26,14 @@ if TYPE_CHECKING:
     from hf_nat.data import read_corpus
     from hf_nat.evaluation.picture import draw_graph
     from hf_nat.evaluation.report import evaluate_model, evaluate_translations
-    from hf_nat.synthesis import pivot_back_translate
+    from hf_nat.synthesis import distill, pivot_back_translate
 
 DEMO_MODEL = str(Path(__file__).parent / "demo")
 
 __all__ = [
     "DEMO_MODEL",
+    "CmlmConfig",
+    "CmlmForConditionalGeneration",
     "DatConfig",
     "DatForConditionalGeneration",
     "NatGenerationConfig",
@@ -38,6 +42,7 @@ __all__ = [
     "ResidualM2M100ForConditionalGeneration",
     "StockConfigLoader",
     "__version__",
+    "distill",
     "draw_graph",
     "evaluate_model",
     "evaluate_translations",
@@ -50,6 +55,7 @@ __all__ = [
 
 # These need libraries that are slow to import.
 _LAZY_MODULES = {
+    "distill": "hf_nat.synthesis",
     "draw_graph": "hf_nat.evaluation.picture",
     "evaluate_model": "hf_nat.evaluation.report",
     "evaluate_translations": "hf_nat.evaluation.report",
@@ -64,7 +70,7 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(_LAZY_MODULES[name]), name)
 
 
-for _model_class in DatForConditionalGeneration, ResidualM2M100ForConditionalGeneration:
+for _model_class in DatForConditionalGeneration, CmlmForConditionalGeneration, ResidualM2M100ForConditionalGeneration:
     _config_class = _model_class.config_class
     AutoConfig.register(_config_class.model_type, _config_class)
     AutoModel.register(_config_class, _model_class)

@@ -4,6 +4,7 @@ import atexit
 import os
 import shutil
 import tempfile
+from pathlib import Path
 
 import torch
 
@@ -20,12 +21,16 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # The workers already fill the cores.
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
 
+import filelock
 import hypothesis
 import make_numbers
 import pytest
+from helpers import ROOT
 from transformers import AutoModel, AutoTokenizer
 
 import hf_nat
+from hf_nat.training import train
+from hf_nat.training.recipe_file import load_recipe
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
@@ -47,6 +52,19 @@ def numbers(tmp_path_factory):
     folder = tmp_path_factory.mktemp("numbers")
     make_numbers.write_corpus(folder, pairs=150, held_out=6)
     return folder
+
+
+@pytest.fixture(scope="session")
+def trained_cmlm(tmp_path_factory):
+    """The folder of a CMLM that has learnt to spell numbers. The first worker to need it trains it."""
+    folder = Path(os.environ["HF_NAT_TEST_HOME"], "cmlm")
+    with filelock.FileLock(f"{folder}.lock"):
+        if not (folder / "config.json").exists():
+            make_numbers.write_corpus(data := tmp_path_factory.mktemp("spelt"), pairs=3000, held_out=30)
+            settings = {"arch": "cmlm", "max_steps": 400, "validate_every": 400, "precision": "float32"}
+            files = {"data": sorted(data.glob("train.*")), "validation_data": sorted(data.glob("dev.*"))}
+            train(load_recipe(ROOT / "training_scripts/numbers.yaml", output_dir=folder, **files, **settings))
+    return str(folder)
 
 
 @pytest.fixture

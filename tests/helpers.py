@@ -1,3 +1,4 @@
+import functools
 import itertools
 import os
 import subprocess
@@ -8,7 +9,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from hf_nat import DatConfig, DatForConditionalGeneration
+from hf_nat import CmlmForConditionalGeneration, DatForConditionalGeneration
 from hf_nat.training.recipe_file import load_recipe
 
 ROOT = Path(__file__).parents[1]
@@ -34,11 +35,15 @@ SENTENCES = [
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
-def tiny_dat(seed=0, **settings):
+def tiny_model(model_class, seed=0, **settings):
     """Its large initial weights make its distributions far from uniform."""
     torch.manual_seed(seed)
     defaults = {"vocab_size": 24, "initializer_range": 0.3, "dropout": 0.0, **TINY}
-    return DatForConditionalGeneration(DatConfig(**defaults | settings)).eval()
+    return model_class(model_class.config_class(**defaults | settings)).eval()
+
+
+tiny_dat = functools.partial(tiny_model, DatForConditionalGeneration)
+tiny_cmlm = functools.partial(tiny_model, CmlmForConditionalGeneration)
 
 
 def tiny_recipe(numbers, output_dir, recipe=None, **settings):

@@ -20,9 +20,10 @@ COMMANDS = {
     "translate": "translate text, a file or standard input",
     "train": "train a model from parallel text",
     "evaluate": "score a model, or another system's translations",
-    "graph": "draw one sentence's graph",
-    "ngram": "build, import or export n-gram models, and tune beam search",
+    "graph": "draw one sentence's graph, or a CMLM's passes",
+    "ngram": "build, import or export n-gram models, and tune the search",
     "pivot-bt": "make synthetic pairs by pivot back-translation",
+    "distill": "replace a corpus's targets with a teacher's translations",
     "average": "average the weights of checkpoints",
 }
 

@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError("`--plot` needs `--training-data`.")
     if arguments.training_data:  # Now, so that a missing extra is reported before the slow work.
         from hf_nat.evaluation.word_preservation import plot_word_preservation
-    dataset = read_corpus(arguments.data, arguments.languages, arguments.directions, split="test")
+    dataset = options.read_data(arguments, "test")
     tests = group_by_direction(dataset)
     if arguments.more_references:
         extra = (texts for path in arguments.more_references for texts in _lines_for(tests, path).values())

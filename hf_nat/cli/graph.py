@@ -1,4 +1,4 @@
-"""Draw one sentence's graph as SVG: the likely words and links, the chosen path and the alternatives."""
+"""Draw one sentence as SVG: a DAT's likely words, links and chosen path, or a CMLM's passes."""
 
 import argparse
 

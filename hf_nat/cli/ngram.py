@@ -1,10 +1,10 @@
-"""Give a DAT n-gram models for beam search, from text or ARPA files; tune that search; or export the models."""
+"""Give a model n-gram models for its search, from text or ARPA files; tune that search; or export the models."""
 
 import argparse
 import logging
 from pathlib import Path
 
-from hf_nat.cli.options import add_data_arguments, add_model_arguments, load_model
+from hf_nat.cli.options import add_data_arguments, add_model_arguments, load_model, read_data
 from hf_nat.data import read_corpus
 from hf_nat.data.filtering import PairFilter
 from hf_nat.data.index import index_corpus
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         description = f"{field.metadata['description']} [{field.default}]"
         parser.add_argument(f"--{flag}", type=int, nargs=count, default=field.default, metavar="N", help=description)
     parser.add_argument("--import-arpa", nargs="+", default=[], metavar="LANGUAGE=FILE", help="over the model's pieces")
-    parser.add_argument("--validation-data", nargs="+", metavar="DATA", help="to tune beam search's weights on")
+    parser.add_argument("--validation-data", nargs="+", metavar="DATA", help="to tune the search's weights on")
     parser.add_argument("--output-dir", metavar="DIR", help="where to save the changed model")
     parser.add_argument("--overwrite", action="store_true", help="replace the model there; it may be --model itself")
     parser.add_argument("--export-arpa", type=Path, metavar="DIR", help="write LANGUAGE.arpa files here")
@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
     if changes:
         with (folder := RunFolder(arguments.output_dir)).claimed(resume=False, overwrite=arguments.overwrite):
             if arguments.data:
-                corpus = read_corpus(arguments.data, arguments.languages, arguments.directions)
+                corpus = read_data(arguments)
                 index = index_corpus(corpus, len(corpus), tokenizer, PairFilter(model.config), progress_bar=True)
                 sizes = arguments.order, arguments.pruning, arguments.tokens
                 learn_from_targets(model, tokenizer, corpus, index, *sizes, replace=True)

@@ -6,21 +6,28 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, get_args
+from typing import TYPE_CHECKING, Any, BinaryIO, get_args
 
 import torch
 from transformers import PreTrainedModel
 
-from hf_nat import DEMO_MODEL
+import hf_nat
 from hf_nat.decoding.generation_config import SEARCH_OPTIONS
 from hf_nat.files import opened_for_replacing
 from hf_nat.inference.engines import EngineName
 from hf_nat.modeling.loading import load_checkpoint
 from hf_nat.tokenization import NatTokenizer
 
+if TYPE_CHECKING:
+    from datasets import Dataset
+
 
 def add_model_arguments(parser: argparse.ArgumentParser, engine: bool = True) -> None:
-    parser.add_argument("--model", default=DEMO_MODEL, help="a folder or a Hub id; by default the demo")
+    parser.add_argument("--model", default=hf_nat.DEMO_MODEL, help="a folder or a Hub id; by default the demo")
+    add_device_arguments(parser, engine)
+
+
+def add_device_arguments(parser: argparse.ArgumentParser, engine: bool = True) -> None:
     parser.add_argument("--device", help="such as cpu or cuda:1; by default a GPU if there is one")
     if engine:
         description = "auto is int8 on a CPU and float16 CUDA graphs on a GPU; eager is plain PyTorch"
@@ -35,6 +42,7 @@ def add_search_arguments(parser: argparse.ArgumentParser) -> None:
         group.add_argument(
             f"--{name.replace('_', '-')}", type=option.kind, metavar=metavar, help=option.description + choices
         )
+    group.add_argument("--reranker", metavar="MODEL", help="a checkpoint that helps to choose among the best five")
 
 
 def add_data_arguments(parser: argparse.ArgumentParser, required: bool = True) -> None:
@@ -44,19 +52,31 @@ def add_data_arguments(parser: argparse.ArgumentParser, required: bool = True) -
     parser.add_argument("--directions", help="such as en-de or 'en-*'; by default all that the data holds", **several)
 
 
+def read_data(arguments: argparse.Namespace, split: str = "train") -> "Dataset":
+    return hf_nat.read_corpus(arguments.data, arguments.languages, arguments.directions, split)
+
+
+def chosen_device(arguments: argparse.Namespace) -> torch.device:
+    try:
+        return torch.empty(0, device=arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")).device
+    except (RuntimeError, AssertionError) as error:
+        raise ValueError(f"Cannot use the device {arguments.device!r}: {str(error).splitlines()[0]}") from error
+
+
 def load_model(
     arguments: argparse.Namespace, dtype: str | None = None, name: str | None = None
 ) -> tuple[PreTrainedModel, NatTokenizer]:
-    try:
-        device = torch.empty(0, device=arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")).device
-    except (RuntimeError, AssertionError) as error:
-        raise ValueError(f"Cannot use the device {arguments.device!r}: {str(error).splitlines()[0]}") from error
+    device = chosen_device(arguments)
     model, tokenizer = load_checkpoint(name or arguments.model, dtype=dtype or "float32")
     return model.to(device), tokenizer
 
 
-def search_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: value for name in SEARCH_OPTIONS if (value := getattr(arguments, name)) is not None}
+def search_options(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {
+        name: value
+        for name in names or (*SEARCH_OPTIONS, "reranker")
+        if (value := getattr(arguments, name)) is not None
+    }
 
 
 @contextlib.contextmanager

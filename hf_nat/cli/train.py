@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         shown = field.default not in (None, (), "") and field.default is not False
         _add_flag(parser, name, field.metadata["description"] + (f" [{field.default}]" if shown else ""))
     model = parser.add_argument_group(
-        "model settings", "These override the model's config: see help(hf_nat.DatConfig)."
+        "model settings", "These override the model's config: see help(hf_nat.DatConfig) and CmlmConfig."
     )
     for name in MODEL_SETTINGS:
         _add_flag(model, name, None)

@@ -17,8 +17,9 @@ class Option(NamedTuple):
     lowest: float = 0
 
 
+METHODS = (*GRAPH_SEARCHES, "mask_predict")
 SEARCH_OPTIONS = {
-    "method": Option("lookahead", "the search", str, tuple(GRAPH_SEARCHES)),
+    "method": Option(None, "the search", str, METHODS),
     "repeats": Option(
         "real", "keep the real repeats of a word, or keep all, or collapse all", str, ("real", "keep", "collapse")
     ),
@@ -29,11 +30,20 @@ SEARCH_OPTIONS = {
     "nucleus": Option(0.9, "try no more of those once they cover this probability", lowest=1e-9),
     "beam_size": Option(16, "prefixes that beam search extends at each vertex", int, lowest=1),
     "beams_per_length": Option(10, "of those, how many may have the same length", int, lowest=1),
-    "length_exponent": Option(1.1, "beam search divides a score by the length to this power; more gives longer output"),
-    "ngram_weight": Option(0.1, "of the n-gram model's log10 probability in beam search"),
+    "length_exponent": Option(1.1, "a candidate's score is divided by its length to this power; more favours length"),
+    "ngram_weight": Option(0.1, "of the n-gram model's log10 probability in beam search and mask-predict"),
     "viterbi_length_exponent": Option(1.0, "as length_exponent, for both Viterbi searches"),
     "link_temperature": Option(1.0, "in sampling; words are not tempered", lowest=1e-9),
     "seed": Option(None, "for sampling; without one, draws follow torch.manual_seed", int),
+    "passes": Option(None, "of mask-predict; 0 is one for each token; by default 4, or 1 for GLAT", int),
+    "lengths": Option(5, "the likeliest lengths that mask-predict tries", int, lowest=1),
+    "replace": Option(
+        "auto", "the words that a pass replaces; auto is all after SMART training", str, ("auto", "all", "masked")
+    ),
+    "when_settled": Option(
+        "finish", "a candidate that a pass left unchanged goes to its last pass, or on", str, ("finish", "continue")
+    ),
+    "length_weight": Option(0.5, "of the length's log-probability, in ranking mask-predict's candidates"),
 }
 
 
@@ -52,6 +62,10 @@ class NatGenerationConfig(GenerationConfig):
     @property
     def has_bans(self) -> bool:
         return bool(self.no_consecutive_repeat or self.no_repeat)
+
+    @property
+    def many_results(self) -> bool:
+        return self.method not in GRAPH_SEARCHES or GRAPH_SEARCHES[self.method].many_results
 
     def validate(self, *args: Any, **kwargs: Any) -> None:
         self._validate_search(*SEARCH_OPTIONS)
@@ -72,9 +86,11 @@ class NatGenerationConfig(GenerationConfig):
     def _validate_search(self, *names: str) -> None:
         for name in names:
             option, value = SEARCH_OPTIONS[name], getattr(self, name)
+            if value is option.default is None:
+                continue
             if option.choices and value not in option.choices:
                 raise ValueError(f"Unknown {name} {value!r}. Choose from: {', '.join(option.choices)}.")
-            if option.choices or value is option.default is None:
+            if option.choices:
                 continue
             if (
                 not isinstance(value, int if option.kind is int else int | float)
@@ -82,5 +98,5 @@ class NatGenerationConfig(GenerationConfig):
             ):
                 kind = "a whole number" if option.kind is int else "a number"
                 raise ValueError(f"`{name}` must be {kind}, at least {option.lowest}, not {value!r}.")
-        if self.has_bans and not GRAPH_SEARCHES[self.method].bans:
+        if self.has_bans and self.method and not (self.method in GRAPH_SEARCHES and GRAPH_SEARCHES[self.method].bans):
             raise ValueError(f"The {self.method} search cannot ban repeats. Choose lookahead, sample or beam.")

@@ -41,9 +41,10 @@ class Graph(NamedTuple):
 
 class Hypothesis(NamedTuple):
     words: list[int]  # With no start or end token
-    score: float | None = None  # What beam search ranked it by
+    score: float | None = None  # What the search ranked it by
     token_scores: list[float] | None = None  # log P(token | source, earlier tokens), for the words and the end token
 
 
-# Ids up to this are control tokens. A search drops any that an inner vertex emits.
-LAST_CONTROL_ID = 3
+START_ID, END_ID, MASK_ID = 0, 2, 3
+LAST_CONTROL_ID = MASK_ID  # A search drops any control token that comes up among the words.
+NOT_FINITE = "The model's scores are not finite. Its weights are damaged, or they overflow float16: try float32."

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from hf_nat.decoding.forcing import force_prefixes
-from hf_nat.decoding.graph import Graph, Hypothesis, Sentence
+from hf_nat.decoding.graph import NOT_FINITE, Graph, Hypothesis, Sentence
 from hf_nat.decoding.repeats import with_source_numbers, without_stutter
 from hf_nat.ops.threads import map_in_threads
 
@@ -94,9 +94,7 @@ GRAPH_SEARCHES = {
 
 def search_graph(graph: Graph, options: "Options", count: int = 1) -> Results:
     if math.isnan(graph.transitions.sum()) or math.isnan(graph.word_scores.sum()):
-        raise FloatingPointError(
-            "The model's scores are not finite. Its weights are damaged, or they overflow float16: try float32."
-        )
+        raise FloatingPointError(NOT_FINITE)
     search = GRAPH_SEARCHES[options.method]
     if not search.terms and any(sentence.constraints.terms for sentence in graph.sentences):
         raise ValueError(f"Only beam search can require terms, not {options.method}.")

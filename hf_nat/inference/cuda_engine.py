@@ -23,7 +23,8 @@ class Recording(NamedTuple):
     replay: Callable[[], None]
 
 
-Recorder = Callable[[Stage, tuple[tuple[int, int, torch.dtype], ...]], Recording]
+Shapes = tuple[tuple[tuple[int, ...], torch.dtype], ...]
+Recorder = Callable[[Stage, Shapes], Recording]
 
 
 class CudaGraphEngine(Engine[Recorder]):
@@ -41,8 +42,8 @@ class CudaGraphEngine(Engine[Recorder]):
         capture = graph_capturer(network.device)
 
         @functools.lru_cache(MAX_GRAPHS)
-        def record(stage: Stage, shapes: tuple[tuple[int, int, torch.dtype], ...]) -> Recording:
-            inputs = [torch.zeros(rows, width, dtype=dtype, device=network.device) for rows, width, dtype in shapes]
+        def record(stage: Stage, shapes: Shapes) -> Recording:
+            inputs = [torch.zeros(shape, dtype=dtype, device=network.device) for shape, dtype in shapes]
             for static in inputs:
                 static[:, :2] = 1  # The shortest valid sentence. A full row might outrun a table of positions.
             return Recording(inputs, *capture(lambda: stage(network, *inputs)))
@@ -50,15 +51,18 @@ class CudaGraphEngine(Engine[Recorder]):
         return record
 
     @torch.inference_mode()
-    def run(self, derived: Recorder, stage: Stage, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def run(self, derived: Recorder, stage: Stage, inputs: tuple[Tensor, ...], owners: object) -> tuple[Tensor, ...]:
         rows = len(inputs[0])
-        shapes = tuple((bucket(rows), bucket(max(MIN_WIDTH, tensor.shape[1])), tensor.dtype) for tensor in inputs)
+        shapes = tuple(
+            ((bucket(rows), bucket(max(MIN_WIDTH, tensor.shape[1])), *tensor.shape[2:]), tensor.dtype)
+            for tensor in inputs
+        )
         # All graphs share one pool of memory, so outputs must be copied out before any other graph runs.
         with self._lock, torch.cuda.device_of(inputs[0]):
             recording = derived(stage, shapes)
             for static, given in zip(recording.inputs, inputs, strict=True):
                 # Spare rows keep what they last held, which is a valid sentence.
-                static[:rows] = torch.nn.functional.pad(given, (0, static.shape[1] - given.shape[1]))
+                static[:rows, : given.shape[1]], static[:rows, given.shape[1] :] = given, 0
             recording.replay()
             return tuple(output[:rows].clone() for output in recording.outputs)
 

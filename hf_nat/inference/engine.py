@@ -5,6 +5,7 @@ import operator
 import threading
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -29,12 +30,14 @@ class Engine(Generic[Derived]):
         self._lock = threading.RLock()
         self._current: tuple[ModelWatch, Derived] | None = None
 
-    def __call__(self, name: str, *inputs: Tensor, **constants: object) -> tuple[Tensor, ...]:
+    def __call__(
+        self, name: str, *inputs: Tensor, owners: np.ndarray | None = None, **constants: object
+    ) -> tuple[Tensor, ...]:
         with self._lock:
             if self._current is None or self._current[0].changed():
                 self._current = ModelWatch(self.model), self.derive()
             derived = self._current[1]
-        return self.run(derived, Stage(name, tuple(constants.items())), *inputs)
+        return self.run(derived, Stage(name, tuple(constants.items())), inputs, owners)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model,)
@@ -42,7 +45,9 @@ class Engine(Generic[Derived]):
     def derive(self) -> Derived:
         raise NotImplementedError
 
-    def run(self, derived: Derived, stage: Stage, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def run(
+        self, derived: Derived, stage: Stage, inputs: tuple[Tensor, ...], owners: np.ndarray | None
+    ) -> tuple[Tensor, ...]:
         raise NotImplementedError
 
 

@@ -41,31 +41,37 @@ class Int8Engine(Engine[Int8Network]):
     def derive(self) -> Int8Network:
         return Int8Network(self.model)
 
-    def run(self, derived: Int8Network, stage: Stage, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def run(
+        self, derived: Int8Network, stage: Stage, inputs: tuple[Tensor, ...], owners: np.ndarray | None
+    ) -> tuple[Tensor, ...]:
         arrays = [tensor.numpy() for tensor in inputs]
-        shared = len(arrays[0]) == 1 and derived.weights * max(array.size for array in arrays) > WORK_WORTH_SHARING
+        rows = len(arrays[0])
+        starts = range(rows + 1) if owners is None else [*np.unique(owners, return_index=True)[1], rows]
+        work = derived.weights * rows * max(array.shape[1] for array in arrays)
+        shared = len(starts) == 2 and work > WORK_WORTH_SHARING
         threads = min(torch.get_num_threads(), MAX_THREADS_PER_SENTENCE) if shared else 1
         with self._lock:
-            session = derived.session(stage, tuple(tensor.dtype for tensor in inputs), threads)
+            session = derived.session(stage, tuple((tensor.dtype, *tensor.shape[2:]) for tensor in inputs), threads)
         names = [slot.name for slot in session.get_inputs()]
-        masks = [array if array.dtype == bool else arrays[index + 1] for index, array in enumerate(arrays)]
+        masks = [next(later for later in arrays[index:] if later.dtype == bool) for index in range(len(arrays))]
         lengths = [mask.sum(1).tolist() for mask in masks]
 
-        def run_sentence(row: int) -> list[np.ndarray]:
-            feed = zip(names, arrays, lengths, strict=True)
-            return session.run(None, {name: array[row : row + 1, : length[row]] for name, array, length in feed})
+        def run_sentence(number: int) -> list[np.ndarray]:
+            own, feed = slice(*starts[number : number + 2]), zip(names, arrays, lengths, strict=True)
+            return session.run(None, {name: array[own, : max(length[own])] for name, array, length in feed})
 
-        return tuple(map(_batch_of, zip(*map_in_threads(run_sentence, len(arrays[0])), strict=True)))
+        return tuple(map(_batch_of, zip(*map_in_threads(run_sentence, len(starts) - 1), strict=True)))
 
 
-def _batch_of(rows: tuple[np.ndarray, ...]) -> Tensor:
+def _batch_of(parts: tuple[np.ndarray, ...]) -> Tensor:
     """Join outputs for single sentences, padding scores with -inf and ids with 0."""
-    if len(rows) == 1:
-        return torch.from_numpy(rows[0])
-    shape = np.max([row.shape for row in rows], 0)[1:]
-    batch = np.full((len(rows), *shape), -np.inf if rows[0].dtype.kind == "f" else 0, rows[0].dtype)
-    for index, row in enumerate(rows):
-        batch[index : index + 1][tuple(slice(size) for size in row.shape)] = row
+    if len(parts) == 1:
+        return torch.from_numpy(parts[0])
+    shape, start = np.max([part.shape for part in parts], 0)[1:], 0
+    batch = np.full((sum(map(len, parts)), *shape), -np.inf if parts[0].dtype.kind == "f" else 0, parts[0].dtype)
+    for part in parts:
+        batch[start:][tuple(map(slice, part.shape))] = part
+        start += len(part)
     return torch.from_numpy(batch)
 
 

@@ -7,6 +7,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
@@ -21,6 +22,7 @@ from hf_nat.modeling.config import RECORDED
 
 logger = logging.getLogger(__name__)
 
+InputTypes = tuple[tuple[Any, ...], ...]  # Each input's dtype, and its sizes after batch and position
 OPSET = 23  # The first with RotaryEmbedding.
 _BOOKKEEPING = {"_name_or_path", "architectures", "auto_map", "dtype", "transformers_version", *RECORDED}
 _export_lock = threading.Lock()  # torch.export keeps global state.
@@ -35,7 +37,7 @@ class StageModule(nn.Module):
         return self.method(self.model, *inputs)
 
 
-def export_stage(model: PreTrainedModel, method: Stage, input_types: tuple[torch.dtype, ...]) -> bytes:
+def export_stage(model: PreTrainedModel, method: Stage, input_types: InputTypes) -> bytes:
     """A serialised ONNX model of the stage, for inputs of any (batch, position) shape."""
     stage = StageModule(model, method).eval()
     path = Path(constants.HF_ASSETS_CACHE, "hf_nat", f"{_architecture_digest(stage, input_types)}.onnx")
@@ -51,7 +53,7 @@ def export_stage(model: PreTrainedModel, method: Stage, input_types: tuple[torch
     return exported.SerializeToString()
 
 
-def _architecture_digest(stage: StageModule, input_types: tuple[torch.dtype, ...]) -> str:
+def _architecture_digest(stage: StageModule, input_types: InputTypes) -> str:
     """Covers all that decides the graph: the modules, their settings and their source."""
     settings = {name: value for name, value in stage.model.config.to_dict().items() if name not in _BOOKKEEPING}
     digest = hashlib.sha256(
@@ -62,11 +64,11 @@ def _architecture_digest(stage: StageModule, input_types: tuple[torch.dtype, ...
     return digest.hexdigest()[:32]
 
 
-def _export_without_weights(stage: StageModule, input_types: tuple[torch.dtype, ...], path: Path) -> onnx.ModelProto:
+def _export_without_weights(stage: StageModule, input_types: InputTypes, path: Path) -> onnx.ModelProto:
     logger.info("Preparing the int8 engine. This takes some seconds, once for each architecture.")
     with _quietly(), torch.inference_mode(False), torch.no_grad():
         # Sizes of 0 or 1 would be taken as constants.
-        examples = tuple(torch.ones(2, 5, dtype=dtype) for dtype in input_types)
+        examples = tuple(torch.ones(2, 5, *sizes, dtype=dtype) for dtype, *sizes in input_types)
         dynamic = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
         # Optimising would fold weights into constants. ONNX Runtime does that when it loads the graph.
         program = torch.onnx.export(

@@ -54,6 +54,7 @@ class NatTranslationPipeline(Pipeline):
             via: "direct", or the language to go through.
             prefix: what the translation must start with: one for all texts or, for a list, one for each.
             glossary: required target terms: a list, or a mapping from the source terms that call for them.
+            reranker: a checkpoint, or a model with its tokenizer, that helps to choose among the best translations.
             return_scores: add `score`, `log_probability`, `confidence` and `tokens`.
             truncation: cut a line that is too long for the model, with a warning, rather than refuse it.
             batch_size: the most sentences in a batch. By default, batches are filled by their number of tokens.

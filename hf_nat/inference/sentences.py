@@ -11,6 +11,7 @@ from transformers import PreTrainedModel
 from hf_nat.decoding import Constraints, Hypothesis
 from hf_nat.inference.batching import token_batches
 from hf_nat.inference.engines import EngineName, create_engine
+from hf_nat.inference.reranking import RERANKED, load_reranker, rerank
 from hf_nat.inference.routes import trained_directions
 from hf_nat.modeling.padding import padded
 from hf_nat.modeling.pretrained import StageRunner
@@ -44,6 +45,14 @@ class SentenceTranslator:
         self._end_id, self._pad_id = self.tokenizer.eos_token_id, self.tokenizer.pad_token_id
         self._engine_name, self._keep_dtype = engine, keep_dtype
         self._engines = {model.device: create_engine(engine, model, keep_dtype)}
+        self._reranker: tuple[object, SentenceTranslator] | None = None
+
+    def _load_reranker(self, reranker: Any) -> "SentenceTranslator":
+        """The last one is kept, so that a call need not load it again."""
+        key, last = (reranker, self.model.device), self._reranker
+        if last is None or last[0] != key:
+            last = self._reranker = key, SentenceTranslator(*load_reranker(*key), engine="eager")
+        return last[1]
 
     def target_language(self, code: str | None) -> str:
         """Resolve a code to a language that the model was trained to write."""
@@ -90,7 +99,12 @@ class SentenceTranslator:
                 raise ValueError(
                     f"Pair {number} has a side of {longest} pieces, and this model reads {self.max_pieces}."
                 )
-        scores = [0.0] * len(sources)
+        return self.score_pieces(source_ids, words, tgt_lang)
+
+    def score_pieces(
+        self, source_ids: list[list[int]], words: list[list[int]], tgt_lang: str | Sequence[str]
+    ) -> list[float]:
+        scores = [0.0] * len(words)
         with evaluating(self.model), torch.inference_mode():
             for members, input_ids in self._batches(dict(enumerate(source_ids)), tgt_lang, None, None):
                 found = log_probabilities(self.model, input_ids, input_ids != self._pad_id, [words[i] for i in members])
@@ -114,10 +128,17 @@ class SentenceTranslator:
         tgt_lang: str | Sequence[str],
         constraints: Sequence[Constraints] | None,
         batch_size: int | None = None,
+        reranker: Any = None,
         **options: Any,
     ) -> list[list[Hypothesis]]:
         if batch_size is not None and batch_size < 1:
             raise ValueError(f"`batch_size` must be at least 1, not {batch_size}.")
+        if reranker is not None:
+            judge, count = self._load_reranker(reranker), options.get("num_return_sequences", 1)
+            options["num_return_sequences"] = max(count, RERANKED)
+            found = self._one_pass(sources, tgt_lang, constraints, batch_size, **options)
+            languages = [tgt_lang] * len(sources) if isinstance(tgt_lang, str) else tgt_lang
+            return [own[:count] for own in rerank(judge, self.text_of, sources, languages, found)]
         engine = self.stage_runner()
         search = searcher(self.model, engine, **options)
         constraints = constraints or [Constraints()] * len(sources)
@@ -125,8 +146,8 @@ class SentenceTranslator:
         results = [[Hypothesis([])]] * len(sources)
         with evaluating(self.model), torch.inference_mode():
             for members, input_ids in self._batches(readable, tgt_lang, engine, batch_size):
-                found = search(input_ids, input_ids != self._pad_id, [constraints[member] for member in members])
-                for member, hypotheses in zip(members, found, strict=True):
+                ranked = search(input_ids, input_ids != self._pad_id, [constraints[member] for member in members])
+                for member, hypotheses in zip(members, ranked, strict=True):
                     results[member] = hypotheses
         return results
 

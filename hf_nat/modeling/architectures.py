@@ -6,12 +6,15 @@ from typing import Any
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from hf_nat.modeling.baseline import M2M100ForConditionalGeneration, ResidualM2M100ForConditionalGeneration
-from hf_nat.modeling.config import RECORDED
+from hf_nat.modeling.cmlm import CmlmForConditionalGeneration
+from hf_nat.modeling.cmlm_config import CmlmConfig
+from hf_nat.modeling.config import RECORDED, NatConfig
 from hf_nat.modeling.dat import DatForConditionalGeneration
 from hf_nat.modeling.dat_config import DatConfig
 
 ARCHITECTURES: dict[str, type[PreTrainedModel]] = {
     "dat": DatForConditionalGeneration,
+    "cmlm": CmlmForConditionalGeneration,
     "autoregressive": M2M100ForConditionalGeneration,
     "residual": ResidualM2M100ForConditionalGeneration,
 }
@@ -44,19 +47,23 @@ _BASELINE_CONSTANTS = {
     "label_smoothing": 0.1,
 }
 
+# A DAT and a CMLM both have these, but for different losses.
+_OF_THE_OBJECTIVE = {"glancing_start", "glancing_end", "glancing_span", "share_glancing_dropout", "length_loss_weight"}
 _NOT_SETTINGS = {field.name for field in dataclasses.fields(PreTrainedConfig)} | {
     "vocab_size",
     *RECORDED,
     "format_version",
     "tie_word_embeddings",
 }
-_DAT_SETTINGS = {
-    field.name: field.type
-    for field in dataclasses.fields(DatConfig)
-    if field.name not in _NOT_SETTINGS and not field.name.endswith("_token_id")
-}
+
+
+def _settings_of(config_class: type[PreTrainedConfig]) -> dict[str, Any]:
+    fields = dataclasses.fields(config_class)
+    return {f.name: f.type for f in fields if f.name not in _NOT_SETTINGS and not f.name.endswith("_token_id")}
+
+
 # Each setting that a user may choose, with its type.
-MODEL_SETTINGS: dict[str, Any] = {**_DAT_SETTINGS, "label_smoothing": float, "residual_free_layer": int}
+MODEL_SETTINGS: dict[str, Any] = {**_settings_of(DatConfig), **_settings_of(CmlmConfig), "residual_free_layer": int}
 
 
 def architecture_of(model_type: str) -> str:
@@ -74,19 +81,23 @@ def converted(config: PreTrainedConfig, architecture: str) -> PreTrainedConfig:
     """A config of the same size in another architecture."""
     if architecture_of(config.model_type) == architecture:
         return config
-    own_names = {name: name if isinstance(config, DatConfig) else names[0] for name, names in _BASELINE_NAMES.items()}
-    sizes = {name: getattr(config, own) for name, own in own_names.items() if hasattr(config, own)}
-    if architecture == "dat":
-        return with_settings(DatConfig(), {name: value for name, value in sizes.items() if name in _DAT_SETTINGS})
-    return with_settings(ARCHITECTURES[architecture].config_class(**_BASELINE_CONSTANTS), sizes)
+    config_class = ARCHITECTURES[architecture].config_class
+    fresh = config_class() if issubclass(config_class, NatConfig) else config_class(**_BASELINE_CONSTANTS)
+    given = {name: getattr(config, own) for name, (own, *_) in _own_names(config).items() if hasattr(config, own)}
+    shared = (given.keys() & _own_names(fresh).keys()) - _OF_THE_OBJECTIVE
+    return with_settings(fresh, {name: given[name] for name in shared})
+
+
+def _own_names(config: PreTrainedConfig) -> dict[str, list[str]]:
+    """The config's fields for each setting that it has."""
+    if isinstance(config, NatConfig):
+        return {name: [name] for name in _settings_of(type(config))}
+    return _BASELINE_NAMES | {name: [name] for name in ["residual_free_layer"] if hasattr(config, name)}
 
 
 def with_settings(config: PreTrainedConfig, settings: dict[str, Any]) -> PreTrainedConfig:
     """A copy of the config with some of `MODEL_SETTINGS` changed."""
-    architecture = architecture_of(config.model_type)
-    names = {name: [name] for name in _DAT_SETTINGS} if architecture == "dat" else _BASELINE_NAMES
-    if architecture == "residual":
-        names = {**names, "residual_free_layer": ["residual_free_layer"]}
+    architecture, names = architecture_of(config.model_type), _own_names(config)
     if foreign := settings.keys() - names.keys():
         raise ValueError(f"The {architecture} architecture has no setting `{min(foreign)}`.")
     changes = {own_name: value for name, value in settings.items() for own_name in names[name]}

@@ -1,10 +1,24 @@
 """The encoder, and a decoder with no causal mask."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
 from hf_nat.modeling.config import NatConfig
-from hf_nat.modeling.layers import Attended, Attention, FeedForward, Rotation, positions_of, rotation_at
+from hf_nat.modeling.layers import Attended, Attention, FeedForward, KeysAndValues, Rotation, positions_of, rotation_at
+
+
+class Memory(NamedTuple):
+    """A source as the decoder reads it, computed once for all its passes."""
+
+    states: Tensor
+    mask: Tensor
+    layers: list[KeysAndValues]
+
+    def rows(self, rows: Tensor) -> "Memory":
+        layers = [KeysAndValues._make(part[rows] for part in layer) for layer in self.layers]
+        return Memory(self.states[rows], self.mask[rows], layers)
 
 
 class Layer(nn.Module):
@@ -19,7 +33,7 @@ class Layer(nn.Module):
         states: Tensor,
         mask: Tensor,
         rotation: Rotation | None,
-        source: Attended | None = None,
+        source: KeysAndValues | None = None,
         rotation_over_source: Rotation | None = None,
     ) -> Tensor:
         states = self.self_attention(states, mask, rotation)
@@ -63,7 +77,10 @@ class Decoder(Stack):
         self.slots = nn.Embedding(slots, width) if config.positions == "rotary" else None
         self.tag_merger = nn.Linear(2 * width, width) if config.decoder_tag == "concatenate" else None
 
-    def forward(self, embeddings: Tensor, blank: Tensor, mask: Tensor, tag: Tensor, source: Attended) -> Attended:
+    def read(self, source: Attended) -> Memory:
+        return Memory(source.states, source.mask, [layer.cross_attention.read(source) for layer in self.layers])
+
+    def forward(self, embeddings: Tensor, blank: Tensor, mask: Tensor, tag: Tensor, source: Memory) -> Attended:
         """`blank` is true at positions that hold no token yet. `tag` is (batch, 1, width), the tag's embedding."""
         positions = positions_of(mask)
         # Stretch the source over the target: position j lies above source position j * source length / length.
@@ -81,8 +98,8 @@ class Decoder(Stack):
             states = self.tag_merger(torch.cat([states, tag.expand(states.shape)], -1)).to(states.dtype)
 
         rotation, cross_rotation = rotation_at(positions, self.config), rotation_at(stretched / lengths, self.config)
-        for layer in self.layers:
-            states = layer(states, mask, rotation, source, cross_rotation)
+        for layer, keys_and_values in zip(self.layers, source.layers, strict=True):
+            states = layer(states, mask, rotation, keys_and_values, cross_rotation)
         return Attended(self.norm(states), mask, rotation)
 
 

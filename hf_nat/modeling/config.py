@@ -30,6 +30,10 @@ class NatConfig(NeverCopied, PreTrainedConfig):
         copy_encoder_states: give each blank decoder position the encoder state beneath it. Paper: false.
         decoder_tag: how the target language's tag joins each decoder input: "add", (paper) "concatenate", or "none".
         encoder_regulariser_weight: pulls together the mean encoder states of a sentence and of its translation.
+        glancing_start, glancing_end: in training a DAT, or a CMLM by GLAT, the number of target tokens revealed for
+            each one that a first pass got wrong.
+        glancing_span: the share of the run over which that ratio moves from its start to its end.
+        share_glancing_dropout: use the same dropout masks in both passes. Paper: true.
         trained_directions: those that had real pairs, such as "en-de". Training records them.
         pivot_routes: for a direction, the language that scored better on validation than a direct pass.
         language_tags: the id of each language's tag.
@@ -55,6 +59,10 @@ class NatConfig(NeverCopied, PreTrainedConfig):
     activation_dropout: float = 0.0
     initializer_range: float = 0.02
     encoder_regulariser_weight: float = 0.0
+    glancing_start: float = 0.5
+    glancing_end: float = 0.1
+    glancing_span: float = 1.0
+    share_glancing_dropout: bool = False
     trained_directions: list[str] = dataclasses.field(default_factory=list)
     pivot_routes: dict[str, str] = dataclasses.field(default_factory=dict)
     language_tags: dict[str, int] = dataclasses.field(default_factory=dict)
@@ -85,12 +93,18 @@ class NatConfig(NeverCopied, PreTrainedConfig):
             self._require(name, isinstance(getattr(self, name), int) and getattr(self, name) > 0, "a positive integer")
         for name in "dropout", "attention_dropout", "activation_dropout":
             self._require(name, 0 <= getattr(self, name) < 1, "at least 0 and under 1")
+        self._require("glancing_span", self.glancing_span > 0, "positive")
+        for name in "glancing_start", "glancing_end":
+            self._require(name, 0 <= getattr(self, name) <= 1, "from 0 to 1")
         multiple = self.num_attention_heads * (4 if self.positions == "rotary" else 1)
         self._require("hidden_size", self.hidden_size % multiple == 0, f"a multiple of {multiple} with these heads")
 
     def _require(self, name: str, holds: bool, expectation: str) -> None:
         if not holds:
             raise ValueError(f"`{name}` must be {expectation}, not {getattr(self, name)!r}.")
+
+    def glancing_ratio(self, progress: float) -> float:
+        return self.glancing_start + (self.glancing_end - self.glancing_start) * min(1, progress / self.glancing_span)
 
     @property
     def head_size(self) -> int:

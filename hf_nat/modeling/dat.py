@@ -1,27 +1,26 @@
 """The directed acyclic Transformer (Huang et al. 2022), with a target-language tag as in M-DAT (Huang et al. 2023)."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers.utils import ModelOutput, can_return_tuple
 
-from hf_nat.decoding import GRAPH_SEARCHES, Constraints, Graph, Hypothesis, NatGenerationConfig, Sentence, search_graph
+from hf_nat.decoding import GRAPH_SEARCHES, Constraints, Graph, Hypothesis, NatGenerationConfig, search_graph
 from hf_nat.decoding.forcing import token_scores
-from hf_nat.decoding.repeats import DIGITS, real_repeats
-from hf_nat.modeling.backbone import Decoder, Encoder, masked_mean
+from hf_nat.modeling.backbone import masked_mean
 from hf_nat.modeling.dat_config import DatConfig
 from hf_nat.modeling.fuzzy_alignment import fuzzy_alignment_losses
-from hf_nat.modeling.glancing import Glance
-from hf_nat.modeling.layers import Attended, BestWords, positions_of
+from hf_nat.modeling.glancing import Glance, first_pass
+from hf_nat.modeling.layers import Attended
 from hf_nat.modeling.links import LinkHead
+from hf_nat.modeling.network import NatNetwork, Source
 from hf_nat.modeling.padding import mask_of, padded
-from hf_nat.modeling.pretrained import NatPreTrainedModel, StageRunner
+from hf_nat.modeling.pretrained import StageRunner
 from hf_nat.ops import dag_best_alignment, dag_log_likelihood, vocabulary_normaliser
 
 
@@ -44,29 +43,17 @@ class DatOutput(ModelOutput):
     graph_lengths: Tensor | None = None
 
 
-class Source(NamedTuple):
-    encoded: Attended
-    tag: Tensor  # (batch, 1, width), the embedding of the target language's tag
-
-
-class DatForConditionalGeneration(NatPreTrainedModel):
+class DatForConditionalGeneration(NatNetwork):
     """One decoder pass gives a graph with a distribution over words at each vertex. A translation is a path."""
 
     config_class = DatConfig
     config: DatConfig
-    _tied_weights_keys: ClassVar = {"lm_head.weight": "embedding.weight"}
+    methods: ClassVar = tuple(GRAPH_SEARCHES)
     _no_split_modules: ClassVar = ["DatForConditionalGeneration"]
-    _input_embed_layer = "embedding"
 
     def __init__(self, config: DatConfig) -> None:
-        super().__init__(config)
-        self.embedding = nn.Embedding(config.vocab_size, config.hidden_size)
-        self.encoder = Encoder(config)
-        config.slots = config.slots or math.ceil(config.upsample_ratio)
-        self.decoder = Decoder(config, config.max_graph_length, config.slots)
+        super().__init__(config, config.max_graph_length, math.ceil(config.upsample_ratio))
         self.link_head = LinkHead(config)
-        self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=False)
-        self.best_words = BestWords()
         predicted = config.graph_size == "predicted"
         self.length_head = nn.Linear(config.hidden_size, config.max_sentence_length + 1) if predicted else None
         self.post_init()
@@ -94,7 +81,7 @@ class DatForConditionalGeneration(NatPreTrainedModel):
         if labels is None:
             graph_lengths = self._graph_lengths(input_ids, mask, self.run_stage)
             graph_mask = mask_of(graph_lengths)
-            vertices = self._decode(self._blank_graph(graph_mask), graph_mask, self._encode(input_ids, mask))
+            vertices = self._decode(self._blank_canvas(graph_mask), graph_mask, self._encode(input_ids, mask))
             logits = self.lm_head(vertices.states)
             return DatOutput(logits=logits, transitions=self.link_head(vertices), graph_lengths=graph_lengths)
 
@@ -106,8 +93,7 @@ class DatForConditionalGeneration(NatPreTrainedModel):
             classes = target_lengths.clamp(max=self.config.max_sentence_length)
             length_losses = functional.cross_entropy(self._length_logits(source), classes, reduction="none")
             losses = losses + self.config.length_loss_weight * length_losses
-        if reversed_input_ids is not None and self.config.encoder_regulariser_weight:
-            losses = losses + self.config.encoder_regulariser_weight * self._encoder_gaps(source, reversed_input_ids)
+        losses = losses + self._regulariser_losses(source, reversed_input_ids)
         loss = (losses if sentence_weights is None else losses * sentence_weights).mean()
         return DatOutput(loss=loss, log_likelihoods=log_likelihoods)
 
@@ -120,17 +106,9 @@ class DatForConditionalGeneration(NatPreTrainedModel):
         count: int,
         run: StageRunner,
     ) -> list[list[Hypothesis]]:
-        languages = {tag: language for language, tag in self.config.language_tags.items()}
-        digits = self.config.real_repeats.get(DIGITS, ()) if options.repeats == "real" else ()
-        sentences = []
-        for ids, length, own in zip(input_ids.tolist(), mask.sum(1).tolist(), constraints, strict=True):
-            source, language = ids[:length], languages.get(ids[0])
-            real = real_repeats(options.repeats, self.config.real_repeats, language, source)
-            sentences.append(
-                Sentence(source, own, real, functools.partial(self.ngram_models.get, language or ""), digits)
-            )
+        sentences = self._sentences(input_ids, mask, constraints, options)
         asked = [own.ids for own in constraints]
-        best_only = not (any(asked) or options.has_bans or GRAPH_SEARCHES[options.method].many_results)
+        best_only = not (any(asked) or options.has_bans or options.many_results)
         graph = self.graph(input_ids, mask, run, None if best_only else asked, options.candidates)
         return search_graph(graph._replace(sentences=sentences), options, count)
 
@@ -155,8 +133,7 @@ class DatForConditionalGeneration(NatPreTrainedModel):
         lengths = self._graph_lengths(input_ids, mask, run)
         inputs, constants = [input_ids, mask, mask_of(lengths).to(mask.device)], {}
         if asked is not None:
-            if not all(0 <= word < self.config.vocab_size for ids in asked for word in ids):
-                raise ValueError(f"The ids of a prefix or a term must be from 0 to {self.config.vocab_size - 1}.")
+            self._check_ids(asked)
             asked_ids = padded([[*ids, self.config.eos_token_id] for ids in asked], -1).to(input_ids.device)
             inputs += asked_ids.clamp(min=0), asked_ids >= 0
             constants = {"top_words": min(top_words, self.config.vocab_size)}
@@ -172,7 +149,7 @@ class DatForConditionalGeneration(NatPreTrainedModel):
         asked_mask: Tensor | None = None,
         top_words: int = 1,
     ) -> tuple[Tensor, ...]:
-        vertices = self._decode(self._blank_graph(graph_mask), graph_mask, self._encode(input_ids, mask))
+        vertices = self._decode(self._blank_canvas(graph_mask), graph_mask, self._encode(input_ids, mask))
         return self.link_head(vertices), *self.best_words(self.lm_head(vertices.states), top_words, asked_ids)
 
     def length_stage(self, input_ids: Tensor, mask: Tensor) -> tuple[Tensor]:
@@ -183,23 +160,9 @@ class DatForConditionalGeneration(NatPreTrainedModel):
         lengths = mask.sum(1) if self.length_head is None else run("length_stage", input_ids, mask)[0]
         return self.config.graph_lengths(lengths)
 
-    def _encode(self, input_ids: Tensor, mask: Tensor) -> Source:
-        embeddings = self.embedding(input_ids)
-        return Source(self.encoder(embeddings, mask), embeddings[:, :1])
-
-    def _blank_graph(self, graph_mask: Tensor) -> Tensor:
-        """The decoder's input ids: `[<s>, masks, </s>]`."""
-        positions = positions_of(graph_mask)
-        ids = torch.where(positions == 0, self.config.bos_token_id, self.config.mask_token_id)
-        return ids.masked_fill(positions == graph_mask.sum(1, keepdim=True) - 1, self.config.eos_token_id)
-
-    def _decode(self, ids: Tensor, graph_mask: Tensor, source: Source) -> Attended:
-        blank = ids == self.config.mask_token_id
-        return self.decoder(self.embedding(ids), blank, graph_mask, source.tag, source.encoded)
-
     def _length_logits(self, source: Source) -> Tensor:
         assert self.length_head is not None
-        states, mask, _ = source.encoded
+        states, mask, _ = source.memory
         return self.length_head(masked_mean(states, mask).to(states.dtype)).float()
 
     def _path_losses(
@@ -208,17 +171,13 @@ class DatForConditionalGeneration(NatPreTrainedModel):
         """Each sentence's loss, and its log-likelihood if the loss is made from that."""
         graph_lengths = self._graph_lengths_given_targets(source, target_lengths)
         graph_mask = mask_of(graph_lengths)
-        ids, glance = self._blank_graph(graph_mask), None
+        ids, glance = self._blank_canvas(graph_mask), None
 
         if self.training and (ratio := self.config.glancing_ratio(progress)) > 0:
-            device = targets.device
-            devices, shared = [] if device.type == "cpu" else [device], self.config.share_glancing_dropout
-            with torch.no_grad(), torch.random.fork_rng(devices, shared, device_type=device.type):
+            with first_pass(targets.device, self.config.share_glancing_dropout):
                 emissions, transitions, predictions = self._score(self._decode(ids, graph_mask, source), targets)
                 alignment = dag_best_alignment(emissions, transitions, target_lengths, graph_lengths)
                 glance = Glance.choose(alignment, predictions, targets, ratio)
-            # Autocast would reuse the weights that it cast in that pass, and they carry no gradient.
-            torch.clear_autocast_cache()
             ids = glance.reveal(ids, targets)
 
         emissions, transitions, _ = self._score(self._decode(ids, graph_mask, source), targets)
@@ -232,7 +191,7 @@ class DatForConditionalGeneration(NatPreTrainedModel):
 
     def _graph_lengths_given_targets(self, source: Source, target_lengths: Tensor) -> Tensor:
         if self.length_head is None:
-            return self.config.graph_lengths(source.encoded.mask.sum(1))
+            return self.config.graph_lengths(source.memory.mask.sum(1))
         ratios = torch.empty_like(target_lengths, dtype=torch.float32).uniform_(*self.config.train_upsample_range)
         lengths = self.config.graph_lengths(target_lengths, ratios if self.training else None)
         return lengths.clamp(2, self.config.max_graph_length)
@@ -243,17 +202,3 @@ class DatForConditionalGeneration(NatPreTrainedModel):
         # Projecting again onto the target's words is cheap. The gradient of a gather would be as large as the logits.
         target_logits = functional.embedding(targets, self.lm_head.weight) @ vertices.states.transpose(1, 2)
         return target_logits - normalisers[:, None], self.link_head(vertices), predictions
-
-    def _encoder_gaps(self, source: Source, reversed_input_ids: Tensor) -> Tensor:
-        """The mean squared difference between the mean encoder states of a pair's two sides, tags left out."""
-        reversed_mask = reversed_input_ids != self.config.pad_token_id
-        rows = reversed_mask[:, 0]
-        gaps = torch.zeros_like(rows, dtype=torch.float32)
-        if rows.any():
-            states, mask, _ = source.encoded
-            other = self._encode(reversed_input_ids[rows], reversed_mask[rows]).encoded
-            difference = masked_mean(states[rows, 1:], mask[rows, 1:]) - masked_mean(
-                other.states[:, 1:], other.mask[:, 1:]
-            )
-            gaps[rows] = difference.square().mean(1)
-        return gaps

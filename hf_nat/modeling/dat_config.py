@@ -18,11 +18,8 @@ class DatConfig(NatConfig):
         train_upsample_range: with a predicted size, the range that each training sentence draws its ratio from.
         length_loss_weight: with a predicted size, the weight of the length head's loss.
         max_link_length: how many vertices ahead a link may reach. None sets no limit.
-        glancing_start, glancing_end: the number of target tokens revealed for each one that a first pass got wrong.
-        glancing_span: the share of the run over which that ratio moves from its start to its end.
         force_emit: what a revealed token does to the paths. "new": all pass through its vertex. "old" (paper): its
             vertex emits no other token. "none": nothing.
-        share_glancing_dropout: use the same dropout masks in both passes. Paper: true.
         fuzzy_alignment_start: the share of the run after which the objective is fuzzy alignment, the expected bigram
             precision, rather than the likelihood. None never switches.
     """
@@ -34,11 +31,7 @@ class DatConfig(NatConfig):
     train_upsample_range: tuple[float, float] | list[float] = (4, 8)
     length_loss_weight: float = 0.1
     max_link_length: int | None = None
-    glancing_start: float = 0.5
-    glancing_end: float = 0.1
-    glancing_span: float = 1.0
     force_emit: Literal["new", "old", "none"] = "new"
-    share_glancing_dropout: bool = False
     fuzzy_alignment_start: float | None = None
 
     def check(self) -> None:
@@ -48,9 +41,6 @@ class DatConfig(NatConfig):
         bounds = self.train_upsample_range
         self._require("train_upsample_range", len(bounds) == 2 and 1 <= bounds[0] <= bounds[1], "a range from 1 up")
         self._require("fuzzy_alignment_start", 0 <= (self.fuzzy_alignment_start or 0) <= 1, "from 0 to 1, or None")
-        self._require("glancing_span", self.glancing_span > 0, "positive")
-        for name in "glancing_start", "glancing_end":
-            self._require(name, 0 <= getattr(self, name) <= 1, "from 0 to 1")
 
     @property
     def max_graph_length(self) -> int:
@@ -74,6 +64,4 @@ class DatConfig(NatConfig):
         return self.fuzzy_alignment_start is not None and progress >= self.fuzzy_alignment_start
 
     def glancing_ratio(self, progress: float) -> float:
-        if self.aligns_fuzzily(progress):
-            return self.glancing_end
-        return self.glancing_start + (self.glancing_end - self.glancing_start) * min(1, progress / self.glancing_span)
+        return self.glancing_end if self.aligns_fuzzily(progress) else super().glancing_ratio(progress)

@@ -96,11 +96,17 @@ def at_ids(scores: Tensor, ids: Tensor | None) -> tuple[Tensor, ...]:
 
 
 class Attended(NamedTuple):
-    """A sequence, as the positions that attend to it need it."""
+    """A sequence that has been through a stack of layers."""
 
     states: Tensor
     mask: Tensor
     rotation: Rotation | None
+
+
+class KeysAndValues(NamedTuple):
+    keys: Tensor  # With their positions rotated in
+    values: Tensor
+    mask: Tensor
 
 
 class ResidualBlock(nn.Module):
@@ -125,14 +131,18 @@ class Attention(ResidualBlock):
         self.rotary = Rotary(config.num_attention_heads)
         self.attend = DotProductAttention(config.num_attention_heads, config.attention_dropout)
 
-    def forward(self, states: Tensor, mask: Tensor, rotation: Rotation | None, other: Attended | None = None) -> Tensor:
+    def read(self, attended: Attended) -> KeysAndValues:
+        keys, values = halves(self.key_value(attended.states))
+        return KeysAndValues(self.rotary(keys, attended.rotation), values, attended.mask)
+
+    def forward(
+        self, states: Tensor, mask: Tensor, rotation: Rotation | None, other: KeysAndValues | None = None
+    ) -> Tensor:
         """Attend to `other`, or to the states themselves."""
 
         def block(inputs: Tensor) -> Tensor:
-            attended = other or Attended(inputs, mask, rotation)
-            keys, values = halves(self.key_value(attended.states))
             queries = self.rotary(self.query(inputs), rotation)
-            return self.out(self.attend(queries, self.rotary(keys, attended.rotation), values, attended.mask))
+            return self.out(self.attend(queries, *(other or self.read(Attended(inputs, mask, rotation)))))
 
         return self.residual(states, block)
 

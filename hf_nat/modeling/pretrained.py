@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -13,14 +13,15 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig
 from transformers.utils import GENERATION_CONFIG_NAME, ModelOutput, cached_file, to_py_obj
 
-from hf_nat.decoding import GRAPH_SEARCHES, Constraints, Hypothesis, NatGenerationConfig
+from hf_nat.decoding import Constraints, Hypothesis, NatGenerationConfig
 from hf_nat.decoding.generation_config import SEARCH_OPTIONS
 from hf_nat.modeling.checkpoint_format import CheckpointModel
 from hf_nat.modeling.config import NatConfig
 from hf_nat.modeling.ngram_store import FILE_PREFIX, NgramStore
 
-# Runs the model's method of the given name. Such a stage takes masks and ids of shape (batch, position), each tensor of
-# ids followed by its mask, and constants by keyword. It never branches on values, so an engine can export it.
+# Runs the model's method of the given name. Such a stage takes tensors of shape (batch, position, ...), where a mask
+# follows the tensors that it covers, and constants by keyword. It never branches on values, so an engine can export it.
+# If a sentence has several rows, which are then neighbours, the keyword `owners` gives each row's sentence.
 StageRunner = Callable[..., tuple[Tensor, ...]]
 # From padded sources, their mask and their constraints to each one's hypotheses, best first.
 Searcher = Callable[[Tensor, Tensor, Sequence[Constraints]], list[list[Hypothesis]]]
@@ -43,7 +44,7 @@ class NatGenerateOutput(ModelOutput):
 
     Args:
         sequences: (rows, length), `[<s>, pieces, </s>]` and padding.
-        sequences_scores: (rows,), what beam search ranked by; from other searches, the mean of the token scores.
+        sequences_scores: (rows,), what beam search or mask-predict ranked by; otherwise the mean token score.
         token_scores: (rows, length), log P(token | source, earlier tokens); 0 for `<s>` and padding. A row's sum is
             the log-probability of its translation.
     """
@@ -57,6 +58,7 @@ class NatPreTrainedModel(CheckpointModel):
     config: NatConfig
     generation_config: NatGenerationConfig
     generation_config_class = NatGenerationConfig
+    methods: ClassVar[tuple[str, ...]]  # The first is the default.
     _supports_sdpa = True
     _own_file_prefixes = (*CheckpointModel._own_file_prefixes, FILE_PREFIX)
 
@@ -64,6 +66,7 @@ class NatPreTrainedModel(CheckpointModel):
         config.check()
         super().__init__(config)
         self.ngram_models = NgramStore()
+        self.generation_config.method = self.methods[0]
 
     def search(
         self,
@@ -82,7 +85,7 @@ class NatPreTrainedModel(CheckpointModel):
         """log P(token | source, earlier tokens) for each source's given words, and then for the end token."""
         raise NotImplementedError
 
-    def run_stage(self, stage: str, *inputs: Tensor, **constants: Any) -> tuple[Tensor, ...]:
+    def run_stage(self, stage: str, *inputs: Tensor, owners: object = None, **constants: Any) -> tuple[Tensor, ...]:
         """The plain `StageRunner`."""
         return getattr(self, stage)(*inputs, **constants)
 
@@ -146,20 +149,12 @@ class NatPreTrainedModel(CheckpointModel):
             return_scores: fill in each hypothesis's scores, which takes a second pass of the model.
             needs_beam: make beam search the default method, as do several return sequences.
             max_length, max_new_tokens: cut longer outputs, with a warning. Unless given here, nothing is cut.
-            num_beams, do_sample: select beam search, at no less than its tuned width, or sampling.
+            num_beams, do_sample: select beam search, at no less than its tuned width, or sampling. For a CMLM,
+                `num_beams` is its `lengths`.
             options: `SEARCH_OPTIONS`. `temperature`, `top_p` and `no_repeat_ngram_size` stand for their like.
         """
-        base, count = _as_nat(self.generation_config), num_return_sequences
-        options = {_OWN_NAMES.get(name, name): value for name, value in options.items()}
-        if do_sample:
-            options.setdefault("method", "sample")
-        if needs_beam or (num_beams or 1) > 1 or (count > 1 and not GRAPH_SEARCHES[base.method].many_results):
-            options = {"method": "beam", "beam_size": max(base.beam_size, num_beams or 1), **options}
-        config, runner = base.with_options(**options), run or self.run_stage
-        if count < 1 or (count > 1 and not GRAPH_SEARCHES[config.method].many_results):
-            raise ValueError(
-                f"`num_return_sequences` cannot be {count} with {config.method}; beam and sample give several."
-            )
+        count, runner = num_return_sequences, run or self.run_stage
+        config = self.search_config(count, needs_beam, num_beams, do_sample, **options)
         limit = max_length if max_new_tokens is None else max_new_tokens + 1
 
         def search(input_ids: Tensor, mask: Tensor, constraints: Sequence[Constraints]) -> list[list[Hypothesis]]:
@@ -176,6 +171,35 @@ class NatPreTrainedModel(CheckpointModel):
             return [[with_scores(one, next(scores)) for one in own] for own in found]
 
         return search
+
+    def search_config(
+        self,
+        count: int = 1,
+        needs_beam: bool = False,
+        num_beams: int | None = None,
+        do_sample: bool | None = None,
+        **options: Any,
+    ) -> NatGenerationConfig:
+        """The model's generation config, with the options of `searcher` applied."""
+        base = _as_nat(self.generation_config)
+        options = {_OWN_NAMES.get(name, name): value for name, value in options.items()}
+        method = options.pop("method", None) or ("sample" if do_sample else None)
+        if base.method is None:
+            base = base.with_options(method=self.methods[0])
+        if "beam" not in self.methods:
+            if needs_beam:
+                raise ValueError("A glossary needs a DAT's beam search, and this model is a CMLM.")
+            options = {"lengths": num_beams, **options} if (num_beams or 1) > 1 else options
+        elif needs_beam or (num_beams or 1) > 1 or (count > 1 and not base.many_results):
+            method, options = method or "beam", {"beam_size": max(base.beam_size, num_beams or 1), **options}
+        config = base.with_options(**options, **({"method": method} if method else {}))
+        if config.method not in self.methods:
+            raise ValueError(f"This model's methods are {', '.join(self.methods)}, not {config.method!r}.")
+        if count < 1 or (count > 1 and not config.many_results):
+            raise ValueError(
+                f"`num_return_sequences` cannot be {count} with {config.method}; beam and sample give several."
+            )
+        return config
 
     def source_mask(self, input_ids: Tensor, attention_mask: Tensor | None) -> Tensor:
         """Check a caller's sources, and give their mask as booleans."""

@@ -20,6 +20,11 @@ def length_limit(config: PreTrainedConfig) -> int:
     return getattr(config, "max_sentence_length", None) or config.max_position_embeddings
 
 
+def output_limit(source_tokens: int) -> int:
+    """Far past any real translation, yet soon enough to stop an autoregressive model that loops."""
+    return 3 * source_tokens + 16
+
+
 def searcher(model: PreTrainedModel, run: StageRunner | None = None, **options: Any) -> Searcher:
     """Check the options of the model's `generate` once, and give a search with them."""
     if isinstance(model, NatPreTrainedModel):
@@ -31,7 +36,7 @@ def log_probabilities(model: PreTrainedModel, input_ids: Tensor, mask: Tensor, w
     """log P(translation | source), for each source's given words."""
     if not isinstance(model, NatPreTrainedModel):
         return list(map(sum, _autoregressive_token_scores(model, input_ids, mask, words)))
-    if getattr(model, "length_head", None) is not None:  # Given labels, it would size the graph to fit them.
+    if model.length_head is not None:  # Given labels, it would take their length as known.
         return list(map(sum, model.token_scores(input_ids, mask, words, model.run_stage)))
     return model(input_ids, mask, labels=_targets(model, words)).log_likelihoods.tolist()
 
@@ -70,10 +75,9 @@ def _autoregressive_searcher(
 
     def search(input_ids: Tensor, mask: Tensor, constraints: Sequence[Constraints]) -> list[list[Hypothesis]]:
         if any(own.ids for own in constraints):
-            raise ValueError("A prefix or a glossary needs a DAT, and this model is autoregressive.")
+            raise ValueError("An autoregressive model takes no prefix or glossary: that needs a DAT.")
         sources, source_mask = input_ids.repeat_interleave(count, 0), mask.repeat_interleave(count, 0)
-        # Far past any real translation, yet soon enough to stop a model that loops.
-        limits = (3 * source_mask.sum(1) + 16).clamp(max=length_limit(model.config)).tolist()
+        limits = [min(output_limit(length), length_limit(model.config)) for length in source_mask.sum(1).tolist()]
         limit = {} if limited else {"max_length": max(limits)}
         rows = model.generate(input_ids=input_ids, attention_mask=mask.long(), **limit, **options)[:, 1:].tolist()
         if not limited:

@@ -44,7 +44,9 @@ class Recipe:
     tokenizer: str | None = setting(None, "use this checkpoint's vocabulary rather than learn one", resumable=True)
 
     # The model
-    arch: Literal["dat", "autoregressive", "residual"] | None = setting(None, "the kind of model; by default a DAT")
+    arch: Literal["dat", "cmlm", "autoregressive", "residual"] | None = setting(
+        None, "the kind of model; by default a DAT"
+    )
     model_config: str | None = setting(None, "a config.json to start from, such as modeling/small.json", resumable=True)
     init_from: str | None = setting(None, "a checkpoint to fine-tune; new languages are added to it", resumable=True)
     model_settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # Each is a key and a flag of its own.
@@ -85,7 +87,7 @@ class Recipe:
     back_translation_every: Literal["round", "batch"] = setting("round", "when they are made with the current weights")
     round_steps: int = setting(100, "updates' worth of real pairs that are drawn and sorted together", _POSITIVE)
 
-    # What a DAT's beam search gets at the end
+    # What beam search and mask-predict get at the end
     ngram_order: int = setting(5, "of each target language's n-gram model; 0 builds none", _NOT_NEGATIVE, True)
     ngram_pruning: list[int] = setting(
         DEFAULT_PRUNING, "drop bigrams, trigrams and so on that are seen at most this often", resumable=True

@@ -103,10 +103,11 @@ class GraphKeeper(SentenceTranslator):
     def stage_runner(self) -> StageRunner:
         run = super().stage_runner() or self.model.run_stage
 
-        def run_once(stage: str, *inputs: Tensor, **constants: Any) -> tuple[Tensor, ...]:
-            key = stage, inputs[0].shape, inputs[0].numpy(force=True).tobytes(), *constants.items()
+        def run_once(stage: str, *inputs: Tensor, owners: Any = None, **constants: Any) -> tuple[Tensor, ...]:
+            ids = [(part.shape, part.numpy(force=True).tobytes()) for part in inputs if not part.is_floating_point()]
+            key = stage, *ids, *constants.items()
             if key not in self._outputs:
-                self._outputs[key] = tuple(output.cpu() for output in run(stage, *inputs, **constants))
+                self._outputs[key] = tuple(output.cpu() for output in run(stage, *inputs, owners=owners, **constants))
             return self._outputs[key]
 
         return run_once
@@ -117,12 +118,13 @@ def tune_beam_search(translator: GraphKeeper, validation: ValidationSet) -> dict
     sources = [source for pairs in validation.values() for source, _ in pairs]
     share = TUNING_TOKENS / sum(len(ids) + 2 for ids in translator.tokenizer.encode_pieces(sources))
     sets = {name: list(zip(*pairs[: 1 + int(share * len(pairs))], strict=True)) for name, pairs in validation.items()}
+    method = "beam" if "beam" in translator.model.methods else "mask_predict"
     scores: dict[tuple[float, ...], float] = {}
 
     def score(weights: dict[str, Any]) -> float:
         if (key := tuple(weights.values())) not in scores:
             scores[key] = statistics.fmean(
-                bleu(translator.translate(texts, name.target, method="beam", **weights), references, name.target)
+                bleu(translator.translate(texts, name.target, method=method, **weights), references, name.target)
                 for name, (texts, references) in sets.items()
             )
         return scores[key]
@@ -134,7 +136,6 @@ def tune_beam_search(translator: GraphKeeper, validation: ValidationSet) -> dict
         for name, values in GRID.items():
             best = max([best, *(best | {name: value} for value in values)], key=score)  # A tie changes nothing.
     config.update(**best)
-    logger.info(
-        f"Beam search: validation BLEU {score(best):.1f} with {', '.join(f'{n} {v}' for n, v in best.items())}."
-    )
+    listing = ", ".join(f"{name} {value}" for name, value in best.items())
+    logger.info(f"Tuned the {method} search: validation BLEU {score(best):.1f} with {listing}.")
     return {**best, "bleu": score(best)}

@@ -6,7 +6,7 @@ from helpers import SENTENCES
 
 import hf_nat
 from hf_nat.cli import main
-from hf_nat.evaluation.picture import CHOSEN, OTHER
+from hf_nat.evaluation.svg import CHOSEN, OTHER
 
 
 def elements(svg, tag):

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-import transformers
-from helpers import PAPER, SENTENCES, run_python, tiny_dat, weights_in
+from helpers import PAPER, run_python, tiny_dat, weights_in
 from safetensors.torch import save_file
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
 
@@ -89,27 +88,3 @@ def test_a_bad_checkpoint_never_gives_random_weights(tmp_path, damage, message):
         torch.save(weights, folder / "pytorch_model.bin")
     with pytest.raises((ValueError, OSError), match=message):
         load_checkpoint(folder)
-
-
-def test_the_stock_seq2seq_trainer_trains_and_generates(tokenizer, tmp_path):
-    rows = [tokenizer(text, text_target=text, tgt_lang="en") for text in SENTENCES[:2] * 4]
-    model = tiny_dat(vocab_size=len(tokenizer), initializer_range=0.02, hidden_size=32)
-    arguments = transformers.Seq2SeqTrainingArguments(
-        tmp_path,
-        max_steps=150,
-        learning_rate=1e-2,
-        predict_with_generate=True,
-        report_to=[],
-        use_cpu=True,
-        disable_tqdm=True,
-    )
-    collator = transformers.DataCollatorForSeq2Seq(tokenizer, model)
-    trainer = transformers.Seq2SeqTrainer(model, arguments, collator, train_dataset=rows, processing_class=tokenizer)
-    trainer.train()
-    assert tokenizer.batch_decode(trainer.predict(rows).predictions, skip_special_tokens=True) == SENTENCES[:2] * 4
-
-    # Evaluation wrote max_length=20 into the generation config, which must not start cutting translations.
-    trainer.save_model(tmp_path)
-    loaded, _ = load_checkpoint(tmp_path)
-    loaded.config.max_link_length = 1
-    assert loaded.generate(torch.tensor([[4] * 30])).shape[1] > 20

@@ -19,7 +19,9 @@ def many_languages(tmp_path_factory):
     languages = ["en", "de", "fr", "zh", "ro", "ru", "it", "nl"]
     records = [{language: " ".join(language + word for word in words) for language in languages} for words in sentences]
     (folder / "train.jsonl").write_text("\n".join(map(json.dumps, records)))
-    (folder / "dev.jsonl").write_text(json.dumps({language: records[0][language] for language in ("en", "fr", "it")}))
+    (folder / "dev.jsonl").write_text(
+        json.dumps({language: records[0][language] for language in ("en", "de", "fr", "zh", "it")})
+    )
     return folder
 
 
@@ -28,9 +30,9 @@ def test_each_recipe_runs_at_a_tiny_size(file, many_languages, tmp_path):
     sizes = TINY | {"encoder_layers": 3, "max_steps": 3, "accumulation_steps": 1, "max_sentence_length": 24}
     summary = train(tiny_recipe(many_languages, tmp_path, file, **sizes))
     assert (summary["steps"], summary["skipped_steps"]) == (3, 0)
-    config_file = load_recipe(file, **NEEDED).model_config
+    recipe = load_recipe(file, **NEEDED)
     assert load_checkpoint(tmp_path)[0].config.model_type == (
-        load_config(config_file).model_type if config_file else "dat"
+        recipe.arch or load_config(recipe.model_config).model_type
     )
 
 
