@@ -1,17 +1,25 @@
-"""Time the graph ops beside plain PyTorch: `python benchmarks/graph_ops.py [--device cuda]`."""
+"""Time the graph ops beside plain PyTorch and, with `--device cuda`, beside the authors' figures."""
 
 import argparse
 import functools
 import statistics
 import time
 from collections.abc import Callable
+from typing import Any
 
 import torch
+from harness import print_targets
 
 from hf_nat.ops import dag_best_alignment, dag_log_likelihood
-from hf_nat.ops.backends import Backend
 
 SHAPES = [(100, 20, 80), (146, 28, 224), (16, 64, 512)]  # batch, tokens, vertices
+# Milliseconds for the two ops in the DAT authors' CUDA kernels on an H100, from another run. The target is half.
+AUTHORS = {
+    (400, 20, 80): (0.82, 0.20),
+    (146, 28, 224): (1.95, 0.39),
+    (64, 64, 512): (7.22, 1.77),
+    (32, 128, 1024): (31.5, 8.03),
+}
 TARGET_SPEED_UP = 10  # On a CPU, for the likelihood with its gradient at the first shape.
 
 
@@ -24,8 +32,11 @@ def random_graphs(batch: int, tokens: int, vertices: int, device: str) -> tuple[
     return emissions.requires_grad_(), transitions.requires_grad_(), *lengths
 
 
-def likelihood_with_gradient(*graphs: torch.Tensor, backend: Backend | None) -> None:
-    torch.autograd.grad(dag_log_likelihood(*graphs, backend=backend).sum(), graphs[:2])
+def likelihood_with_gradient(*graphs: torch.Tensor, **options: Any) -> None:
+    torch.autograd.grad(dag_log_likelihood(*graphs, **options).sum(), graphs[:2])
+
+
+OPS = {"Likelihood with gradient": likelihood_with_gradient, "Best alignment": dag_best_alignment}
 
 
 def median_milliseconds(call: Callable[[], object], device: str) -> float:
@@ -39,13 +50,27 @@ def median_milliseconds(call: Callable[[], object], device: str) -> float:
     return statistics.median(times) * 1000
 
 
+def beside_the_authors(device: str) -> None:
+    """As the models call the ops, with lengths that need no check."""
+    targets = []
+    for shape, their_times in AUTHORS.items():
+        for (name, op), theirs in zip(OPS.items(), their_times, strict=True):
+            ours = median_milliseconds(
+                functools.partial(op, *random_graphs(*shape, device), check_lengths=False), device
+            )
+            targets.append((f"{name} at {shape}: {ours:.2f} ms against {theirs}", 2, theirs / ours))
+    print_targets(targets)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     device = parser.parse_args().device
+    if device != "cpu":
+        beside_the_authors(device)
     print("| Op | Batch, tokens, vertices | Plain PyTorch, ms | Kernels, ms | Speed-up |\n|---|---|---:|---:|---:|")
     speed_ups = []
-    for name, op in ("Likelihood with gradient", likelihood_with_gradient), ("Best alignment", dag_best_alignment):
+    for name, op in OPS.items():
         for shape in SHAPES:
             call = functools.partial(op, *random_graphs(*shape, device))
             plain, fast = (median_milliseconds(functools.partial(call, backend=b), device) for b in ("torch", None))

@@ -1,7 +1,9 @@
 """Read lines of text, and replace files only when they are whole."""
 
+import codecs
 import contextlib
 import gzip
+import io
 import os
 import shutil
 import tempfile
@@ -11,6 +13,10 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 PARTIAL_PREFIX = ".partial-"
+MAX_CHARACTERS = 1_000_000  # In one text to translate, and in one line of any file
+BLOCK_BYTES = 1 << 16
+_UNDECODABLE = "\udcff"  # Stands in for bad bytes until their line is known. No text has a lone surrogate.
+codecs.register_error(__name__, lambda error: (_UNDECODABLE, cast(UnicodeDecodeError, error).end))
 
 
 @contextlib.contextmanager
@@ -23,19 +29,45 @@ def open_bytes(path: Path, mode: str = "rb") -> Iterator[BinaryIO]:
         raise ValueError(f"{path} is damaged, or not gzipped as its name says: {error}") from error
 
 
-def decode_line(line: bytes | bytearray, name: object, number: int) -> str:
-    """UTF-8, with any byte-order mark dropped."""
+def check_encoding(encoding: str) -> None:
     try:
-        return line.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{name}, line {number}, is not UTF-8 ({error.reason}). Save it as UTF-8.") from None
+        "".encode(encoding)
+    except LookupError:
+        raise ValueError(f"Unknown encoding {encoding!r}. Try utf-8, utf-16, cp1252 or another of Python's.") from None
 
 
-def read_lines(path: Path) -> Iterator[str]:
-    """Lines with their endings. Only a line feed ends one."""
+def line_blocks(file: BinaryIO, name: object, encoding: str = "utf-8") -> Iterator[list[str]]:
+    """As many whole lines as have arrived, without their line feeds or byte-order marks. Only a line feed ends one."""
+    check_encoding(encoding)
+    decoder, count, pending = codecs.getincrementaldecoder(encoding)(__name__), 0, ""
+    while True:
+        block = cast(io.BufferedIOBase, file).read1(BLOCK_BYTES)
+        try:
+            *lines, pending = (text := pending + decoder.decode(block, final=not block)).split("\n")
+        except UnicodeError as error:  # UTF-16 with no byte-order mark
+            raise ValueError(f"{name} is not {encoding}: {error}.") from None
+        for number, line in enumerate([*lines, pending], count + 1) if _is_suspect(text) else ():
+            if _UNDECODABLE in line:
+                advice = "Save it as UTF-8, or name its encoding with `--encoding`."
+                raise ValueError(f"{name}, line {number}, is not {encoding.upper()}. {advice}")
+            if len(line.removesuffix("\r")) > MAX_CHARACTERS:
+                raise ValueError(f"{name}, line {number}, is over the limit of {MAX_CHARACTERS:,} characters.")
+        if lines := lines if block or not pending else [*lines, pending]:
+            yield [line.removeprefix("\ufeff") for line in lines]
+        if not block:
+            return
+        count += len(lines)
+
+
+def _is_suspect(text: str) -> bool:
+    return _UNDECODABLE in text or len(text) > MAX_CHARACTERS
+
+
+def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
+    """Each ends in a line feed."""
     with open_bytes(path) as file:
-        for number, line in enumerate(file, 1):
-            yield decode_line(line, path, number)
+        for lines in line_blocks(file, path, encoding):
+            yield from (f"{line}\n" for line in lines)
 
 
 @contextlib.contextmanager

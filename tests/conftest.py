@@ -29,6 +29,7 @@ from helpers import ROOT
 from transformers import AutoModel, AutoTokenizer
 
 import hf_nat
+from hf_nat.cli import main
 from hf_nat.training import train
 from hf_nat.training.recipe_file import load_recipe
 
@@ -65,6 +66,18 @@ def trained_cmlm(tmp_path_factory):
             files = {"data": sorted(data.glob("train.*")), "validation_data": sorted(data.glob("dev.*"))}
             train(load_recipe(ROOT / "training_scripts/numbers.yaml", output_dir=folder, **files, **settings))
     return str(folder)
+
+
+@pytest.fixture
+def hf_nat_command(capfd, tmp_path, monkeypatch):
+    """Runs in a scratch folder, and gives standard output."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        main(list(map(str, arguments)))
+        return capfd.readouterr().out
+
+    return run
 
 
 @pytest.fixture

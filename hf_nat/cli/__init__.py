@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import gc
 import importlib
 import logging
 import os
@@ -25,6 +26,7 @@ COMMANDS = {
     "pivot-bt": "make synthetic pairs by pivot back-translation",
     "distill": "replace a corpus's targets with a teacher's translations",
     "average": "average the weights of checkpoints",
+    "push": "upload a model to the Hugging Face Hub",
 }
 
 
@@ -40,6 +42,7 @@ class AboveProgressBars(logging.Handler):
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    owns_process = argv is None
     argv = sys.argv[1:] if argv is None else argv
     overview = Parser("hf-nat", description="Non-autoregressive translation.", allow_abbrev=False)
     overview.add_argument("--version", action="version", version=__version__)
@@ -57,6 +60,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         close = difflib.get_close_matches(unknown[0].split("=")[0], parser._option_string_actions, 1)
         parser.error(f"unknown argument {unknown[0]}." + (f" Did you mean {close[0]}?" if close else ""))
 
+    if owns_process:
+        gc.freeze()  # Or each full collection, and the exit, would walk every object of the libraries.
     _send_messages_to_standard_error()
     try:
         command.run(arguments)

@@ -6,6 +6,7 @@ import logging
 from transformers.utils import CONFIG_NAME
 
 from hf_nat.modeling.loading import load_checkpoint
+from hf_nat.modeling.shortlists import stamp
 from hf_nat.training.averaging import average_checkpoints
 from hf_nat.training.run_folder import RunFolder, load_state
 
@@ -31,6 +32,11 @@ def run(arguments: argparse.Namespace) -> None:
         finished, _ = load_checkpoint(run_folder.path)
         finished.load_state_dict(model.state_dict())
         model = finished
+        stamp(model)
+    record = getattr(model.config, "training_record", {})
+    model.config.training_record = {
+        name: record[name] for name in record if name in ("settings", "credit")
+    }  # No scores
     output = RunFolder(arguments.output_dir)
     with output.claimed(resume=False, overwrite=arguments.overwrite):
         output.save_model(model, tokenizer)

@@ -1,6 +1,7 @@
 """Score a model in each direction of a test set, or score a file of translations from any system."""
 
 import argparse
+import functools
 import unicodedata
 from pathlib import Path
 
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_data_arguments(parser)
     options.add_model_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print everything as JSON, rather than a table")
-    parser.add_argument("--truncate", action="store_true", help="cut a source that is too long, rather than stop")
+    options.add_text_arguments(parser)
     files = parser.add_argument_group("line-aligned files", "These need one direction: choose it with --directions.")
     files.add_argument("--translations", type=Path, metavar="FILE", help="score these, rather than a model")
     files.add_argument("--more-references", type=Path, nargs="+", default=[], metavar="FILE")
@@ -48,23 +49,26 @@ def run(arguments: argparse.Namespace) -> None:
         from hf_nat.evaluation.word_preservation import plot_word_preservation
     dataset = options.read_data(arguments, "test")
     tests = group_by_direction(dataset)
+    lines_in = functools.partial(_lines_for, tests, encoding=arguments.encoding)
     if arguments.more_references:
-        extra = (texts for path in arguments.more_references for texts in _lines_for(tests, path).values())
+        extra = (texts for path in arguments.more_references for texts in lines_in(path).values())
         # A blank line is a sentence with no such reference.
         references = [[first, *filter(None, others)] for first, *others in zip(dataset["target"], *extra, strict=True)]
         dataset = Dataset.from_dict(dataset[:] | {"target": references})
 
-    training_data = arguments.training_data and read_corpus(arguments.training_data, arguments.languages)
-    baseline = arguments.baseline_translations and _lines_for(tests, arguments.baseline_translations)
+    training_data = arguments.training_data and read_corpus(
+        arguments.training_data, arguments.languages, encoding=arguments.encoding
+    )
+    baseline = arguments.baseline_translations and lines_in(arguments.baseline_translations)
     if arguments.baseline_model:
         translator = Translator(*options.load_model(arguments, name=arguments.baseline_model))
-        baseline = translate_tests(translator, translatable(tests, translator), truncation=arguments.truncate)
+        baseline = translate_tests(translator, translatable(tests, translator), **options.text_options(arguments))
     extras = {"baseline": baseline, "training_data": training_data}
     if arguments.translations:
-        report = evaluate_translations(_lines_for(tests, arguments.translations), dataset, **extras)
+        report = evaluate_translations(lines_in(arguments.translations), dataset, **extras)
     else:
         (model, tokenizer), search = options.load_model(arguments), options.search_options(arguments)
-        search["truncation"] = arguments.truncate
+        search |= options.text_options(arguments)
         report = evaluate_model(model, tokenizer, dataset, engine=arguments.engine, **extras, **search)
 
     print(options.strict_json(report, indent=2) if arguments.json else format_report(report))
@@ -73,11 +77,11 @@ def run(arguments: argparse.Namespace) -> None:
         plot_word_preservation({"System": report} | ({"Baseline": theirs} if baseline else {}), arguments.plot)
 
 
-def _lines_for(tests: TestSet, path: Path) -> Translations:
+def _lines_for(tests: TestSet, path: Path, encoding: str) -> Translations:
     if len(tests) != 1:
         raise ValueError(f"Say which direction {path} is for, with `--directions`: {', '.join(map(str, tests))}.")
     ((direction, samples),) = tests.items()
-    lines = [unicodedata.normalize("NFC", line.strip()) for line in read_lines(path)]
+    lines = [unicodedata.normalize("NFC", line.strip()) for line in read_lines(path, encoding)]
     while len(lines) > len(samples) and not lines[-1]:
         lines.pop()
     if len(lines) != len(samples):

@@ -56,7 +56,9 @@ def run(arguments: argparse.Namespace) -> None:
                 model.ngram_models[tokenizer.resolve_language(language)] = read_arpa(Path(file), pieces)
             if arguments.validation_data:
                 keeper = GraphKeeper(model, tokenizer, arguments.engine)
-                rows = read_corpus(arguments.validation_data, arguments.languages, split="validation")
+                rows = read_corpus(
+                    arguments.validation_data, arguments.languages, split="validation", encoding=arguments.encoding
+                )
                 if not (validation := validation_set(rows, keeper.directions, len(rows))):
                     raise ValueError("The validation data has none of the model's directions.")
                 tune_beam_search(keeper, validation)

@@ -45,15 +45,34 @@ def add_search_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--reranker", metavar="MODEL", help="a checkpoint that helps to choose among the best five")
 
 
+def add_text_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--no-split", action="store_true", help="give the model each line whole")
+    parser.add_argument("--no-protect", action="store_true", help="give it numbers, addresses and emoji as they are")
+    parser.add_argument("--truncate", action="store_true", help="cut a sentence that is too long, rather than split it")
+
+
+def text_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {
+        "split_sentences": not arguments.no_split,
+        "protect": not arguments.no_protect,
+        "truncation": arguments.truncate,
+    }
+
+
+def add_encoding_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--encoding", default="utf-8", metavar="NAME", help="of the text files to read [utf-8]")
+
+
 def add_data_arguments(parser: argparse.ArgumentParser, required: bool = True) -> None:
     several: dict[str, Any] = {"nargs": "+", "action": "extend"}
     parser.add_argument("--data", required=required, help="parallel text, in any form that `train` reads", **several)
     parser.add_argument("--languages", help="of the columns or the line-aligned files", **several)
     parser.add_argument("--directions", help="such as en-de or 'en-*'; by default all that the data holds", **several)
+    add_encoding_argument(parser)
 
 
 def read_data(arguments: argparse.Namespace, split: str = "train") -> "Dataset":
-    return hf_nat.read_corpus(arguments.data, arguments.languages, arguments.directions, split)
+    return hf_nat.read_corpus(arguments.data, arguments.languages, arguments.directions, split, arguments.encoding)
 
 
 def chosen_device(arguments: argparse.Namespace) -> torch.device:

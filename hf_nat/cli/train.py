@@ -27,6 +27,8 @@ def _add_flag(group: Any, name: str, description: str | None) -> None:
     shape: dict[str, Any] = {"metavar": "N" if kind in (int, float) else "VALUE"}
     if kind is bool:
         shape = {"action": argparse.BooleanOptionalAction}
+    elif name == "push_to_hub":
+        shape = {"nargs": "?", "const": "true", "metavar": "REPO"}
     elif get_origin(kind) is Literal:
         shape = {"choices": get_args(kind)}
     elif get_origin(kind) is list:

@@ -1,28 +1,27 @@
-"""Translate each TEXT, or each line of a file or of standard input. Give it one sentence to a line."""
+"""Translate each TEXT, or each line of a file or of standard input."""
 
 import argparse
 import contextlib
-import io
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import cast
 
 from tqdm.auto import tqdm
 
 from hf_nat.cli.options import (
+    add_encoding_argument,
     add_model_arguments,
     add_search_arguments,
+    add_text_arguments,
     load_model,
     open_output,
     search_options,
     strict_json,
+    text_options,
 )
-from hf_nat.files import decode_line, open_bytes
+from hf_nat.files import line_blocks, open_bytes
 from hf_nat.inference import Translator
 from hf_nat.inference.glossary import read_glossary
-
-CHUNK_BYTES = 1 << 16
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,12 +29,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--to", metavar="LANGUAGE", help="the language to translate into")
     parser.add_argument("--from", dest="source", metavar="LANGUAGE", help="optional: lets the model choose a pivot")
     parser.add_argument("--via", metavar="LANGUAGE", help="the language to go through, or `direct`")
-    parser.add_argument("--input", metavar="FILE", help="UTF-8, gzipped or not")
-    parser.add_argument("--output", metavar="FILE", help="replaced only when complete; it may be the input")
+    parser.add_argument("--input", metavar="FILE", help="gzipped or not")
+    add_encoding_argument(parser)
+    parser.add_argument(
+        "--output", metavar="FILE", help="in UTF-8; replaced only when complete, so it may be the input"
+    )
     add_model_arguments(parser)
     parser.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], help="compute in this, not the engine's")
     parser.add_argument("--batch-size", type=int, metavar="N", help="the most sentences in a batch")
-    parser.add_argument("--truncate", action="store_true", help="cut a line that is too long, rather than stop")
+    add_text_arguments(parser)
     parser.add_argument("--prefix", metavar="TEXT", help="what each translation must start with")
     parser.add_argument(
         "--glossary", type=Path, metavar="FILE", help="a source term, a tab and its target on each line"
@@ -54,16 +56,16 @@ def run(arguments: argparse.Namespace) -> None:
         "src_lang": arguments.source,
         "via": arguments.via,
         "batch_size": arguments.batch_size,
-        "truncation": arguments.truncate,
+        **text_options(arguments),
         "prefix": arguments.prefix,
-        "glossary": arguments.glossary and read_glossary(arguments.glossary),
+        "glossary": arguments.glossary and read_glossary(arguments.glossary, arguments.encoding),
         "num_return_sequences": arguments.n_best,
         "return_scores": (as_json := arguments.json or arguments.n_best > 1),
         **search_options(arguments),
     }
     translator.translate_texts([], **options)  # Refuse a wrong option before waiting for input.
 
-    chunks = [arguments.text] if arguments.text else _chunks_of_lines(arguments.input)
+    chunks = [arguments.text] if arguments.text else _chunks_of_lines(arguments.input, arguments.encoding)
     done = 0
     # With translations on the same terminal, a bar would only get in their way.
     quiet = bool(arguments.text) or (sys.stdout.isatty() and not arguments.output)
@@ -77,14 +79,8 @@ def run(arguments: argparse.Namespace) -> None:
             bar.update(len(lines))
 
 
-def _chunks_of_lines(name: str | None) -> Iterator[list[str]]:
-    """As many whole lines as have arrived: large batches from a file, and an answer at once to a typed line."""
+def _chunks_of_lines(name: str | None, encoding: str) -> Iterator[list[str]]:
+    """Large batches from a file, and an answer at once to a typed line."""
     with open_bytes(Path(name)) if name and name != "-" else contextlib.nullcontext(sys.stdin.buffer) as file:
-        count, pending = 0, bytearray()
-        while (block := cast(io.BufferedIOBase, file).read1(CHUNK_BYTES)) or pending:
-            pending += block or b"\n"  # The last line may have no ending.
-            if not block or b"\n" in block:
-                *lines, pending = pending.split(b"\n")
-                numbered = enumerate(lines, count + 1)
-                yield [decode_line(line, name or "The input", number).removesuffix("\r") for number, line in numbered]
-                count += len(lines)
+        for lines in line_blocks(file, name or "The input", encoding):
+            yield [line.removesuffix("\r") for line in lines]

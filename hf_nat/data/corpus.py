@@ -13,6 +13,7 @@ import datasets
 import pyarrow
 import pyarrow.compute
 
+from hf_nat import files
 from hf_nat.data import formats
 from hf_nat.data.formats import TABLE_READERS, Pair
 from hf_nat.files import replaced_when_whole
@@ -39,6 +40,7 @@ def read_corpus(
     languages: Sequence[str] | None = None,
     directions: Sequence[str] | None = None,
     split: str = "train",
+    encoding: str = "utf-8",
 ) -> datasets.Dataset:
     """Read parallel text into the columns `source`, `target`, `source_lang` and `target_lang`.
 
@@ -48,16 +50,19 @@ def read_corpus(
         languages: of the columns, or of the line-aligned files in order, in place of what the names say.
         directions: patterns such as "en-de" or "*-en". By default, every direction that the data holds.
         split: of a Hub dataset that names none.
+        encoding: of line-aligned, TSV and CSV files.
     """
     inputs = [data] if isinstance(data, str | PathLike | datasets.Dataset) else list(data)
     if not inputs:
         raise ValueError("There is no data to read.")
     codes = None if languages is None else [_code(language) for language in languages]
     patterns = [str(Direction(*map(_code, Direction.parse(pattern)))) for pattern in directions or ["*-*"]]
-    parts = _parts(inputs, codes, split)
+    parts = _parts(inputs, codes, split, encoding)
 
-    readers = [Path(file).read_bytes() for file in (__file__, formats.__file__)]
-    key = hashlib.sha256(repr(([part.identity for part in parts], patterns, readers)).encode()).hexdigest()[:32]
+    readers = [Path(file).read_bytes() for file in (__file__, formats.__file__, files.__file__)]
+    key = hashlib.sha256(repr(([part.identity for part in parts], patterns, encoding, readers)).encode()).hexdigest()[
+        :32
+    ]
     path = Path(datasets.config.HF_DATASETS_CACHE, "hf_nat", f"{key}.arrow")
     if not path.exists():
         with replaced_when_whole(path) as partial:
@@ -74,7 +79,7 @@ def _code(language: str) -> str:
     return code
 
 
-def _parts(inputs: list[CorpusInput], languages: list[str] | None, split: str) -> list[Part]:
+def _parts(inputs: list[CorpusInput], languages: list[str] | None, split: str, encoding: str) -> list[Part]:
     parts, texts = [], []
     for item in inputs:
         if isinstance(item, datasets.Dataset):
@@ -92,7 +97,7 @@ def _parts(inputs: list[CorpusInput], languages: list[str] | None, split: str) -
             if columns := _by_name_or_flag(_languages_of_table(path), languages):
                 _check_distinct(columns, path)
             identity = reader.__name__, _digest(path), columns
-            parts.append(Part(str(path), identity, functools.partial(reader, path, columns)))
+            parts.append(Part(str(path), identity, functools.partial(reader, path, columns, encoding)))
         else:
             texts.append(path)
 
@@ -101,7 +106,7 @@ def _parts(inputs: list[CorpusInput], languages: list[str] | None, split: str) -
         if len(paths) < 2:
             raise ValueError(f"{name} holds one language. Pass its translation too, such as train.de beside train.en.")
         _check_distinct(codes, name)
-        read = functools.partial(formats.read_aligned, paths, codes)
+        read = functools.partial(formats.read_aligned, paths, codes, encoding)
         parts.append(Part(name, ([_digest(path) for path in paths], codes), read))
     return parts
 

@@ -15,6 +15,9 @@ from hf_nat.files import open_bytes, read_lines
 from hf_nat.tokenization.languages import common_language_in_name, language_in_name
 
 SIDES = ("source", "target")
+SAMPLE_LINES = 200
+_SEPARATORS = {",": "commas", ";": "semicolons"}
+_OTHER_NAMES_OF_SIDES = [["src", "tgt"], ["src", "trg"], ["original", "translation"], ["source text", "target text"]]
 _NAME_THE_LANGUAGES = "Put them in its name (train.en-de.tsv) or its header, or pass `--languages`."
 
 
@@ -26,30 +29,52 @@ class Pair(NamedTuple):
     synthetic: bool = False
 
 
-def read_aligned(paths: Sequence[Path], languages: Sequence[str]) -> Iterator[Pair]:
+def read_aligned(paths: Sequence[Path], languages: Sequence[str], encoding: str) -> Iterator[Pair]:
     """One file for each language, with line n of each saying the same."""
-    counts = [_count_lines(path) for path in paths]
+    counts = [_count_lines(path, encoding) for path in paths]
     if len(set(counts)) > 1:
         listing = ", ".join(f"{path} has {count}" for path, count in zip(paths, counts, strict=True))
         raise ValueError(f"Parallel files must have the same number of lines, but {listing}.")
-    for texts in itertools.islice(zip(*map(read_lines, paths), strict=False), counts[0]):
+    for texts in itertools.islice(zip(*(read_lines(path, encoding) for path in paths), strict=False), counts[0]):
         yield from _all_directions(languages, texts)
 
 
-def read_tsv(path: Path, languages: Sequence[str] | None) -> Iterator[Pair]:
+def read_tsv(path: Path, languages: Sequence[str] | None, encoding: str) -> Iterator[Pair]:
     """Quotes are text."""
-    return _read_table(path, ((number, line.split("\t")) for number, line in enumerate(read_lines(path), 1)), languages)
+    rows = ((number, line.split("\t")) for number, line in enumerate(read_lines(path, encoding), 1))
+    return _read_table(path, rows, languages, "tabs")
 
 
-def read_csv(path: Path, languages: Sequence[str] | None) -> Iterator[Pair]:
-    reader = csv.reader(read_lines(path), strict=True)
+def read_csv(path: Path, languages: Sequence[str] | None, encoding: str) -> Iterator[Pair]:
+    """Spreadsheets separate by semicolons wherever the decimal mark is a comma."""
+    sample = list(itertools.islice(read_lines(path, encoding), SAMPLE_LINES))
+    fitting = [mark for mark in _SEPARATORS if _makes_a_table(path, sample, mark, languages)]
+    if len(fitting) > 1:
+        raise ValueError(f"Both commas and semicolons divide {path} into columns. Add a header row, or save it as TSV.")
+    # If neither fits, the error is that of the likelier one.
+    separator = fitting[0] if fitting else max(_SEPARATORS, key=lambda mark: sum(mark in line for line in sample))
+    return _read_separated(path, read_lines(path, encoding), separator, languages)
+
+
+def _read_separated(
+    path: Path, lines: Iterable[str], separator: str, languages: Sequence[str] | None
+) -> Iterator[Pair]:
+    reader = csv.reader(lines, delimiter=separator, strict=True)
     try:
-        yield from _read_table(path, ((reader.line_num, cells) for cells in reader), languages)
+        yield from _read_table(path, ((reader.line_num, cells) for cells in reader), languages, _SEPARATORS[separator])
     except csv.Error as error:
         raise ValueError(f"{path}, line {reader.line_num}, is not valid CSV: {error}.") from None
 
 
-def read_json_lines(path: Path, languages: Sequence[str] | None) -> Iterator[Pair]:
+def _makes_a_table(path: Path, sample: list[str], separator: str, languages: Sequence[str] | None) -> bool:
+    try:
+        return bool(list(_read_separated(path, sample, separator, languages)))
+    except ValueError:
+        return False
+
+
+def read_json_lines(path: Path, languages: Sequence[str] | None, encoding: str) -> Iterator[Pair]:
+    """Always UTF-8, so that what this package writes can be read beside text in another encoding."""
     for number, line in enumerate(read_lines(path), 1):
         if line.strip():
             try:
@@ -59,7 +84,7 @@ def read_json_lines(path: Path, languages: Sequence[str] | None) -> Iterator[Pai
             yield from _read_record(record, languages, f"{path}, line {number}")
 
 
-def read_parquet(path: Path, languages: Sequence[str] | None) -> Iterator[Pair]:
+def read_parquet(path: Path, languages: Sequence[str] | None, encoding: str) -> Iterator[Pair]:
     with open_bytes(path) as file:
         batches = pyarrow.parquet.ParquetFile(file).iter_batches(10_000)
         yield from read_records((record for batch in batches for record in batch.to_pylist()), languages, path)
@@ -73,21 +98,31 @@ def read_records(records: Iterable[Any], languages: Sequence[str] | None, name: 
 TABLE_READERS = {".tsv": read_tsv, ".csv": read_csv, ".jsonl": read_json_lines, ".parquet": read_parquet}
 
 
-def _count_lines(path: Path) -> int:
+def _count_lines(path: Path, encoding: str) -> int:
     """Blank lines at the end, which editors add and remove, do not count."""
-    return max((number for number, line in enumerate(read_lines(path), 1) if line.strip()), default=0)
+    return max((number for number, line in enumerate(read_lines(path, encoding), 1) if line.strip()), default=0)
 
 
-def _read_table(path: Path, rows: Iterable[tuple[int, list[str]]], languages: Sequence[str] | None) -> Iterator[Pair]:
+def _read_table(
+    path: Path, rows: Iterable[tuple[int, list[str]]], languages: Sequence[str] | None, separators: str
+) -> Iterator[Pair]:
     header: list[str] | None = None
+    lone_line = None
     for number, cells in rows:
         if not any(map(str.strip, cells)):
             continue
         if header is None:
-            names = [_language_called(cell.strip(), languages) or cell.strip() for cell in cells]
-            if _is_header(path, names, languages):
-                header = [name.lower() if name.lower() in Pair._fields else name for name in names]
+            if len(list(filter(str.strip, cells))) == 1:  # A title. With no header after it, it may be a broken pair.
+                lone_line = lone_line or (number if len(cells) == 1 and not cells[0].startswith("sep=") else None)
                 continue
+            names = [_language_called(cell.strip(), languages) or cell.strip() for cell in cells]
+            if [name.lower() for name in names] in _OTHER_NAMES_OF_SIDES:
+                names = list(SIDES)
+            if _is_header(path, names, languages):
+                header, lone_line = list(map(_field_called, names)), None
+                continue
+            if lone_line:
+                break
             if languages is None:
                 raise ValueError(f"Cannot tell the languages of {path}. {_NAME_THE_LANGUAGES}")
             header = list(languages)
@@ -96,12 +131,21 @@ def _read_table(path: Path, rows: Iterable[tuple[int, list[str]]], languages: Se
         if len(cells) != len(header):
             raise ValueError(
                 f"{path}, line {number}, has {len(cells)} columns rather than {len(header)} ({', '.join(header)}). "
-                f"Columns are separated by {'commas' if '.csv' in path.name.lower() else 'tabs'}."
+                f"Columns are separated by {separators}."
             )
         if header == languages:
             yield from _all_directions(header, cells)
         else:
             yield from _read_record(dict(zip(header, cells, strict=True)), languages, f"{path}, line {number}")
+    if lone_line:
+        raise ValueError(
+            f"{path}, line {lone_line}, has one column, and columns are separated by {separators}. "
+            "If it is a title, delete it or put a header row under it."
+        )
+
+
+def _field_called(name: str) -> str:
+    return name.lower() if name.lower() in Pair._fields else name
 
 
 def _language_called(name: str, languages: Sequence[str] | None) -> str | None:

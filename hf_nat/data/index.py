@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 
 from hf_nat.data.corpus import CHUNK_ROWS
 from hf_nat.data.filtering import Drop, PairFilter
+from hf_nat.modeling.searchers import length_limit
 from hf_nat.tokenization import NatTokenizer
 from hf_nat.tokenization.languages import Direction
 
@@ -27,6 +28,8 @@ class CorpusIndex:
     target_hashes: np.ndarray
     original_rows: int  # Later ones were made by augmentation.
     mean_source_tokens: float = 0.0
+    target_pieces: dict[str, set[int]] = dataclasses.field(default_factory=dict)  # By language
+    longest_source: int = 0  # In pieces, and not counting a few that are far longer than the rest
 
     def is_original(self, rows: np.ndarray) -> np.ndarray:
         """Neither synthetic nor augmented."""
@@ -57,7 +60,7 @@ def index_corpus(
         [], blank(np.uint16), blank(bool), blank(np.uint8), blank(np.uint32), blank(np.uint32), original_rows
     )
     direction_ids: dict[tuple[str, str], int] = {}
-    kept_tokens = 0
+    length_counts = np.zeros(length_limit(pair_filter.config), np.int64)
     starts = range(0, len(corpus), CHUNK_ROWS)
     for start in tqdm(starts, "Measuring pairs", unit_scale=CHUNK_ROWS, leave=False, disable=not progress_bar or None):
         rows = slice(start, start + CHUNK_ROWS)
@@ -68,14 +71,19 @@ def index_corpus(
 
         # A sentence's other directions are in the same chunk, so this halves the work or better.
         texts = list({*chunk["source"], *chunk["target"]})
-        pieces = dict(zip(texts, map(len, tokenizer.encode_pieces(texts)), strict=True))
+        pieces = dict(zip(texts, tokenizer.encode_pieces(texts), strict=True))
         source_pieces, target_pieces = (
-            np.array([pieces[text] for text in chunk[side]]) for side in ("source", "target")
+            np.array([len(pieces[text]) for text in chunk[side]]) for side in ("source", "target")
         )
+        for language, text in set(zip(chunk["target_lang"], chunk["target"], strict=True)):
+            index.target_pieces.setdefault(language, set()).update(pieces[text])
         index.drops[rows] = pair_filter(source_pieces, target_pieces)
         index.source_hashes[rows] = [zlib.crc32(text.encode()) for text in chunk["source"]]
         index.target_hashes[rows] = [zlib.crc32(text.encode()) for text in chunk["target"]]
-        kept_tokens += int((source_pieces[index.drops[rows] == Drop.KEPT] + 2).sum())
+        length_counts += np.bincount(source_pieces[index.drops[rows] == Drop.KEPT], minlength=len(length_counts))
     index.directions = [Direction(*pair) for pair in direction_ids]
-    index.mean_source_tokens = kept_tokens / max(1, int((index.drops == Drop.KEPT).sum()))
+    if kept := int(length_counts.sum()):
+        index.mean_source_tokens = int(length_counts @ (np.arange(len(length_counts)) + 2)) / kept
+        usual, longest = np.searchsorted(length_counts.cumsum(), [0.999 * kept, kept])
+        index.longest_source = int(min(longest, 1.5 * usual))
     return index

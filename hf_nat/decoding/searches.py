@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -22,7 +22,7 @@ Results = list[list[Hypothesis]]  # For each sentence, best first
 
 def greedy(graph: Graph, options: "Options", count: int) -> Results:
     """Take the likeliest link from each vertex."""
-    return _follow(graph, graph.transitions)
+    return _follow(graph, _light(graph.transitions))
 
 
 def lookahead(graph: Graph, options: "Options", count: int) -> Results:
@@ -31,7 +31,7 @@ def lookahead(graph: Graph, options: "Options", count: int) -> Results:
         return _each_sentence(graph, lambda row: [_walk(graph, row, options, np.zeros(0))])
     if not options.word_weight:  # Zero times the -inf of padding would be NaN.
         return greedy(graph, options, count)
-    return _follow(graph, graph.transitions.add(graph.word_scores[:, None, :, 0], alpha=options.word_weight))
+    return _follow(graph, _light(graph.transitions) + options.word_weight * _light(graph.word_scores)[:, None, :, 0])
 
 
 def viterbi(graph: Graph, options: "Options", count: int, joint: bool = False) -> Results:
@@ -93,7 +93,7 @@ GRAPH_SEARCHES = {
 
 
 def search_graph(graph: Graph, options: "Options", count: int = 1) -> Results:
-    if math.isnan(graph.transitions.sum()) or math.isnan(graph.word_scores.sum()):
+    if math.isnan(_light(graph.transitions).max() + _light(graph.word_scores).max()):
         raise FloatingPointError(NOT_FINITE)
     search = GRAPH_SEARCHES[options.method]
     if not search.terms and any(sentence.constraints.terms for sentence in graph.sentences):
@@ -117,11 +117,16 @@ def _with_numbers_restored(hypotheses: list[Hypothesis], sentence: Sentence, sea
     return restored
 
 
-def _follow(graph: Graph, link_scores: Tensor) -> Results:
+def _light(tensor: Tensor) -> Any:
+    """On a CPU, as a NumPy array: its calls cost less, and leave no threads spinning on the engine's cores."""
+    return tensor.numpy() if tensor.is_cpu else tensor
+
+
+def _follow(graph: Graph, link_scores: Any) -> Results:
     """The words strictly between the first vertex and the last, along each vertex's best link."""
     results = []
     for row, (successors, words) in enumerate(
-        zip(link_scores.argmax(-1).tolist(), graph.words[..., 0].tolist(), strict=True)
+        zip(link_scores.argmax(-1).tolist(), _light(graph.words)[..., 0].tolist(), strict=True)
     ):
         vertex, path_words = 0, []
         while vertex < (vertex := successors[vertex]) < graph.lengths[row] - 1:

@@ -42,11 +42,13 @@ def draw_graph(
         raise ValueError(f"Only a DAT or a CMLM can be drawn, not a {type(model).__name__}.")
     translator = Translator(model, tokenizer, engine="eager")
     text, tokenizer = " ".join(text.split()), translator.tokenizer
-    ((translation,),) = translator.translate_texts([text], tgt_lang, **options)
-    if not translation.lines:
+    ((translation,),) = translator.translate_texts([text], tgt_lang, split_sentences=False, protect=False, **options)
+    if not translation.sentences:
         raise ValueError("There are no words in the text, so there is no graph.")
+    if len(translation.sentences) > 1:
+        raise ValueError(f"The text is too long to draw: the model reads {translator.longest_trained_source} pieces.")
     inputs = tokenizer(text, tgt_lang=translator.target_language(tgt_lang), return_tensors="pt")
-    input_ids, chosen, texts = inputs.input_ids.to(model.device), translation.lines[0], (text, translation.text)
+    input_ids, chosen, texts = inputs.input_ids.to(model.device), translation.sentences[0], (text, translation.text)
     with evaluating(model):
         if isinstance(model, DatForConditionalGeneration):
             return GraphPicture(draw_paths(model, tokenizer, input_ids, chosen, texts), translation.text)

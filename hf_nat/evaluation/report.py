@@ -120,7 +120,9 @@ def translate_tests(translator: Translator, tests: TestSet, via: str = "direct",
     translations = {}
     for name in tqdm(tests, "Translating", unit="direction", leave=False, disable=len(tests) == 1 or None):
         try:
-            found = translator.translate_texts([one.source for one in tests[name]], name.target, via=via, **options)
+            found = translator.translate_texts(
+                [one.source for one in tests[name]], name.target, name.source, via, **options
+            )
         except ValueError as error:
             raise ValueError(f"In {name}: {error}") from error
         translations[name] = [own[0].text for own in found]

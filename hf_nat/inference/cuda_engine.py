@@ -10,6 +10,7 @@ from torch import Tensor
 
 from hf_nat.inference.engine import Engine, Stage
 from hf_nat.modeling.pretrained import NatPreTrainedModel
+from hf_nat.ops.backends import triton_runs_on
 
 MAX_GRAPHS = 64
 MIN_WIDTH = 8
@@ -38,7 +39,12 @@ class CudaGraphEngine(Engine[Recorder]):
         return type(self), (self.model, self.dtype)
 
     def derive(self) -> Recorder:
-        network = copy.deepcopy(self.model).to(self.dtype).eval()
+        fused: dict[int, Any] = {}
+        if triton_runs_on(self.model.device):
+            from hf_nat.inference.cuda_modules import stand_ins
+
+            fused = stand_ins(self.model)
+        network = copy.deepcopy(self.model, fused).to(self.dtype).eval()
         capture = graph_capturer(network.device)
 
         @functools.lru_cache(MAX_GRAPHS)

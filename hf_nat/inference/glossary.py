@@ -1,17 +1,19 @@
-"""Which target terms a sentence's translation must contain."""
+"""Which target terms a sentence's translation must contain, and the search for one that does."""
 
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+from hf_nat.decoding import Constraints, Hypothesis
 from hf_nat.files import read_lines
+from hf_nat.inference.sentences import SentenceTranslator
 from hf_nat.tokenization import NatTokenizer
 
 # Chinese, Japanese and Thai do not space their words, so each of their characters counts as one.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[^\W{_UNSPACED}]+|\S")
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[^\W{UNSPACED}]+|\S")
 _QUOTED = re.compile(r'^"(.+)"$')  # As a spreadsheet may save a cell
 
 
@@ -33,14 +35,42 @@ class Glossary:
             else:
                 self._always.append(target.strip())
 
-    def required_by(self, sentence: str) -> list[str]:
-        words, start, required = _words(sentence), 0, list(self._always)
+    def required_by(self, sentence: str, always: bool = True) -> list[str]:
+        """With the terms that are `always` required, or without."""
+        words, start, required = _words(sentence), 0, self._always * always
         while start < len(words):
             entries = self._by_first_word.get(words[start], ())
             match = next((entry for entry in entries if words[start : start + len(entry[0])] == entry[0]), None)
             required += [match[1]] if match else []
             start += len(match[0]) if match else 1
         return list(dict.fromkeys(required))
+
+
+def hypotheses_with_terms(
+    translator: SentenceTranslator,
+    search: Callable[..., list[list[Hypothesis]]],
+    sources: list[list[int]],
+    constraints: list[Constraints],
+    required: list[list[str]],
+) -> list[list[Hypothesis]]:
+    """Search under each spelling of a sentence's terms, and rank the results whose text has them all."""
+    attempts = [
+        (row, constraints[row]._replace(terms=spelling))
+        for row, terms in enumerate(required)
+        for spelling in spellings(terms, translator.tokenizer)
+    ]
+    results = search([sources[row] for row, _ in attempts], constraints=[own for _, own in attempts], needs_beam=True)
+    found: list[dict[str, Hypothesis]] = [{} for _ in sources]
+    for place, ((row, _), hypotheses) in enumerate(zip(attempts, results, strict=True)):
+        # The first spelling starts a word, so it counts even if the model has gone on to inflect it.
+        is_first = not place or attempts[place - 1][0] != row
+        for hypothesis in hypotheses:
+            text = translator.text_of(hypothesis.words)
+            if is_first or has_terms(text, required[row]):
+                found[row].setdefault(text, hypothesis)
+    if crowded := [terms for terms, own in zip(required, found, strict=True) if not own]:
+        raise ValueError(f"The terms {crowded[0]} are too long for their sentence's graph.")
+    return [sorted(own.values(), key=lambda hypothesis: -(hypothesis.score or 0)) for own in found]
 
 
 def spellings(terms: list[str], tokenizer: NatTokenizer) -> list[list[list[int]]]:
@@ -62,9 +92,9 @@ def has_terms(text: str, terms: list[str]) -> bool:
     return all(f" {' '.join(_WORD.findall(unicodedata.normalize('NFC', term)))} " in spaced for term in terms)
 
 
-def read_glossary(path: Path) -> Glossary:
+def read_glossary(path: Path, encoding: str = "utf-8") -> Glossary:
     entries: dict[str, str] = {}
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(read_lines(path, encoding), 1):
         cells = [_QUOTED.sub(r"\1", cell.strip()) for cell in line.strip().split("\t")]
         if cells == [""]:
             continue

@@ -1,16 +1,24 @@
 """The fast path on a CPU: the model's own network, exported to ONNX Runtime with int8 matrix products."""
 
 import functools
+import inspect
+import math
+from typing import NamedTuple, cast
 
 import numpy as np
 import onnxruntime
 import torch
 from onnx import TensorProto, helper, numpy_helper
-from torch import Tensor, nn
+from torch import Tensor
 
+from hf_nat.decoding.graph import LAST_CONTROL_ID
+from hf_nat.decoding.repeats import BYTES, DIGITS
 from hf_nat.inference.engine import Engine, Stage
-from hf_nat.inference.onnx_export import export_stage
-from hf_nat.inference.onnx_modules import lowered
+from hf_nat.inference.onnx_export import InputTypes, export_stage
+from hf_nat.inference.onnx_modules import lowered, quantised
+from hf_nat.inference.onnx_projection import MAX_TOP_WORDS, Projection
+from hf_nat.modeling.pretrained import NatPreTrainedModel
+from hf_nat.modeling.shortlists import shortlists_of
 from hf_nat.ops.threads import map_in_threads
 
 MAX_THREADS_PER_SENTENCE = 4
@@ -18,17 +26,39 @@ MAX_THREADS_PER_SENTENCE = 4
 WORK_WORTH_SHARING = 600_000_000
 
 
+class Session(NamedTuple):
+    runtime: onnxruntime.InferenceSession
+    names: list[str]  # Of the stage's inputs
+    parameters: list[str]  # What the stage itself calls them
+    projects: bool
+
+
 class Int8Network:
     """A lowered model, with sessions made as its stages are first run."""
 
-    def __init__(self, model: nn.Module) -> None:
-        if not all(weight.isfinite().all() for weight in model.parameters()):  # Rounding to int8 would hide that.
+    def __init__(self, model: NatPreTrainedModel) -> None:
+        # Rounding to int8 would hide it.
+        if not all(math.isfinite(weight.detach().sum(dtype=torch.float32)) for weight in model.parameters()):
             raise FloatingPointError("The model's weights are damaged: some are not finite.")
-        with torch.inference_mode(False):
-            network = lowered(model, safe_weight_range())
+        self._model = model
+        tags = model.config.language_tags
+        always = [
+            *range(LAST_CONTROL_ID + 1),
+            *(ids for name in (BYTES, DIGITS) for ids in model.config.real_repeats.get(name, ())),
+        ]
+        shortlists = {tags[code]: np.union1d(ids, always) for code, ids in shortlists_of(model).items() if code in tags}
+        weight, scales = quantised(model.lm_head, safe_weight_range())
+        self.projection = Projection(weight.numpy(), scales.numpy(), shortlists)
         self.weights = sum(weight.numel() for weight in model.parameters())
-        export = functools.cache(functools.partial(export_stage, network))
-        self.session = functools.cache(lambda stage, types, threads: _session(export(stage, types), threads))
+        self.session = functools.cache(self._session)
+
+    def _session(self, stage: Stage, input_types: InputTypes, padded: bool, threads: int) -> Session:
+        with torch.inference_mode(False):
+            network = lowered(self._model, safe_weight_range(), padded)
+        exported = export_stage(network, stage, input_types)
+        names, projects = [slot.name for slot in exported.graph.input], self.projection.install(exported)
+        parameters = list(inspect.signature(getattr(network, stage.name)).parameters)[: len(names)]
+        return Session(_runtime(exported.SerializeToString(), threads), names, parameters, projects)
 
 
 class Int8Engine(Engine[Int8Network]):
@@ -50,15 +80,24 @@ class Int8Engine(Engine[Int8Network]):
         work = derived.weights * rows * max(array.shape[1] for array in arrays)
         shared = len(starts) == 2 and work > WORK_WORTH_SHARING
         threads = min(torch.get_num_threads(), MAX_THREADS_PER_SENTENCE) if shared else 1
+        types = tuple((tensor.dtype, *array.shape[2:]) for tensor, array in zip(inputs, arrays, strict=True))
         with self._lock:
-            session = derived.session(stage, tuple((tensor.dtype, *tensor.shape[2:]) for tensor in inputs), threads)
-        names = [slot.name for slot in session.get_inputs()]
+            session = derived.session(stage, types, owners is not None, threads)
         masks = [next(later for later in arrays[index:] if later.dtype == bool) for index in range(len(arrays))]
         lengths = [mask.sum(1).tolist() for mask in masks]
 
+        too_many = cast(int, dict(stage.constants).get("top_words", 1)) > MAX_TOP_WORDS
+
         def run_sentence(number: int) -> list[np.ndarray]:
-            own, feed = slice(*starts[number : number + 2]), zip(names, arrays, lengths, strict=True)
-            return session.run(None, {name: array[own, : max(length[own])] for name, array, length in feed})
+            own = slice(*starts[number : number + 2])
+            trimmed = [array[own, : max(length[own])] for array, length in zip(arrays, lengths, strict=True)]
+            feed = dict(zip(session.names, trimmed, strict=True))
+            if session.projects:
+                given = dict(zip(session.parameters, trimmed, strict=True))
+                # Words that are asked for, beyond the end token, are scored against the whole vocabulary.
+                asks = "asked_ids" in given and given["asked_ids"].size > 1
+                feed |= derived.projection.inputs_for(None if asks or too_many else given["input_ids"][0].tolist())
+            return session.runtime.run(None, feed)
 
         return tuple(map(_batch_of, zip(*map_in_threads(run_sentence, len(starts) - 1), strict=True)))
 
@@ -75,12 +114,15 @@ def _batch_of(parts: tuple[np.ndarray, ...]) -> Tensor:
     return torch.from_numpy(batch)
 
 
-def _session(exported: bytes, threads: int) -> onnxruntime.InferenceSession:
+def _runtime(exported: bytes, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     options.add_session_config_entry("session.force_spinning_stop", "1")  # Leave the cores free between calls.
-    return onnxruntime.InferenceSession(exported, options, providers=["CPUExecutionProvider"])
+    slower = {"SkipLayerNormFusion"}  # Than the two operators that it fuses
+    return onnxruntime.InferenceSession(
+        exported, options, providers=["CPUExecutionProvider"], disabled_optimizers=slower
+    )
 
 
 @functools.cache
@@ -95,5 +137,5 @@ def safe_weight_range() -> int:
         [numpy_helper.from_array(np.full((size, size), 127, np.int8), "weights")],
     )
     probe = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 21)])
-    (sums,) = _session(probe.SerializeToString(), 1).run(None, {"activations": np.full((size, size), 255, np.uint8)})
+    (sums,) = _runtime(probe.SerializeToString(), 1).run(None, {"activations": np.full((size, size), 255, np.uint8)})
     return 127 if (sums == size * 255 * 127).all() else 63

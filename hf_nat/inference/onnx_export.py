@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import logging
 import threading
 import warnings
@@ -18,6 +19,7 @@ from transformers import PreTrainedModel
 from hf_nat import modeling
 from hf_nat.files import replaced_when_whole
 from hf_nat.inference.engine import Stage
+from hf_nat.inference.onnx_projection import PLACEHOLDER_DOMAIN
 from hf_nat.modeling.config import RECORDED
 
 logger = logging.getLogger(__name__)
@@ -37,8 +39,8 @@ class StageModule(nn.Module):
         return self.method(self.model, *inputs)
 
 
-def export_stage(model: PreTrainedModel, method: Stage, input_types: InputTypes) -> bytes:
-    """A serialised ONNX model of the stage, for inputs of any (batch, position) shape."""
+def export_stage(model: PreTrainedModel, method: Stage, input_types: InputTypes) -> onnx.ModelProto:
+    """An ONNX model of the stage, for inputs of any (batch, position) shape."""
     stage = StageModule(model, method).eval()
     path = Path(constants.HF_ASSETS_CACHE, "hf_nat", f"{_architecture_digest(stage, input_types)}.onnx")
     with _export_lock:
@@ -50,7 +52,7 @@ def export_stage(model: PreTrainedModel, method: Stage, input_types: InputTypes)
     for tensor in exported.graph.initializer:
         if tensor.name in weights:
             tensor.raw_data = weights[tensor.name].numpy().tobytes()
-    return exported.SerializeToString()
+    return exported
 
 
 def _architecture_digest(stage: StageModule, input_types: InputTypes) -> str:
@@ -84,6 +86,12 @@ def _export_without_weights(stage: StageModule, input_types: InputTypes, path: P
     for tensor in exported.graph.initializer:
         if tensor.name in weights:
             tensor.ClearField("raw_data")
+    # From the projection's placeholder on, the recorded sizes are made up.
+    earlier = itertools.takewhile(lambda node: node.domain != PLACEHOLDER_DOMAIN, exported.graph.node)
+    known = {name for node in earlier for name in node.output}
+    shapes = [shape for shape in exported.graph.value_info if shape.name in known]
+    exported.graph.ClearField("value_info")
+    exported.graph.value_info.extend(shapes)
     for node in exported.graph.node:
         node.ClearField("metadata_props")  # Stack traces, which are most of the file.
 

@@ -6,10 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
-from transformers import AutoModelForSeq2SeqLM, Pipeline, PreTrainedModel, pipelines
+from transformers import Pipeline, PreTrainedModel, pipelines
 
+from hf_nat.files import MAX_CHARACTERS
+from hf_nat.inference.documents import Translation
 from hf_nat.inference.engines import EngineName
-from hf_nat.inference.translator import Translation, Translator
+from hf_nat.inference.translator import Translator
+from hf_nat.modeling.hub import push_to_hub
+from hf_nat.modeling.loading import PipelineLoader
 from hf_nat.modeling.pretrained import NatPreTrainedModel, unpacked
 
 TASK = "translation"
@@ -56,7 +60,8 @@ class NatTranslationPipeline(Pipeline):
             glossary: required target terms: a list, or a mapping from the source terms that call for them.
             reranker: a checkpoint, or a model with its tokenizer, that helps to choose among the best translations.
             return_scores: add `score`, `log_probability`, `confidence` and `tokens`.
-            truncation: cut a line that is too long for the model, with a warning, rather than refuse it.
+            split_sentences, protect: false gives the model each line whole, or its numbers and addresses as they are.
+            truncation: cut a sentence that is too long for the model, with a warning, rather than split it.
             batch_size: the most sentences in a batch. By default, batches are filled by their number of tokens.
             return_tensors: give `translation_token_ids` in place of the text.
             num_workers, clean_up_tokenization_spaces: accepted, and not needed.
@@ -75,11 +80,15 @@ class NatTranslationPipeline(Pipeline):
         self._translate([], **options)
         return self._stream(iter(inputs), options)
 
+    def push_to_hub(self, repo_id: str, **options: Any) -> str:
+        """Upload the model, the tokenizer and a model card. The options are those of Transformers."""
+        return push_to_hub(self.model, repo_id, tokenizer=self.translator.tokenizer, **options)
+
     def _stream(self, texts: Iterator[Any], options: dict[str, Any]) -> Iterator[list[dict[str, Any]]]:
         """Read ahead by as many texts as have been answered, so that the first answer waits for no second text."""
         done = 0
-        while chunk := list(itertools.islice(texts, min(max(1, done), MAX_CHUNK))):
-            yield from self._translate(map(_text_of_row, chunk), first_number=done + 1, **options)
+        while chunk := list(_up_to_the_limit(itertools.islice(texts, min(max(1, done), MAX_CHUNK)))):
+            yield from self._translate(chunk, first_number=done + 1, **options)
             done += len(chunk)
 
     def _translate(
@@ -127,6 +136,15 @@ class NatTranslationPipeline(Pipeline):
         return results
 
 
+def _up_to_the_limit(rows: Iterator[Any]) -> Iterator[Any]:
+    """Stop early among long documents, so that a stream of them takes no more memory than the longest allowed."""
+    characters = 0
+    for text in map(_text_of_row, rows):
+        yield text
+        if (characters := characters + (len(text) if isinstance(text, str) else 0)) >= MAX_CHARACTERS:
+            return
+
+
 def _text_of_row(row: Any) -> Any:
     if not isinstance(row, Mapping):
         return row
@@ -137,7 +155,7 @@ def _text_of_row(row: Any) -> Any:
 
 def register_pipeline() -> None:
     registry = pipelines.PIPELINE_REGISTRY
-    registry.register_pipeline(TASK, NatTranslationPipeline, pt_model=AutoModelForSeq2SeqLM, type="text")
+    registry.register_pipeline(TASK, NatTranslationPipeline, pt_model=PipelineLoader, type="text")
     getattr(pipelines, "REMOVED_TASKS", {}).pop(TASK, None)
     # Or saving a pipeline would copy this file, and mark the checkpoint as needing remote code.
     del NatTranslationPipeline._registered_impl

@@ -20,6 +20,7 @@ from hf_nat.tokenization import NatTokenizer
 
 _LAST_PASS_OPTIONS = ("max_length", "max_new_tokens", "num_return_sequences", "return_scores", "needs_beam")
 BATCH_TOKENS = 4096
+MAX_ASKED_ROWS, TOKENS_PER_ASKED_ROW = 2048, 32  # On a GPU, a large `batch_size` holds up to these.
 EAGER_CPU_BATCH_TOKENS = 512  # Larger batches only push the logits out of cache.
 
 
@@ -40,7 +41,11 @@ class SentenceTranslator:
                 f"The tokenizer has {len(self.tokenizer)} pieces and the model {model.config.vocab_size}: "
                 "they are not from one checkpoint."
             )
+        if not getattr(model.config, "language_tags", {}).items() <= self.tokenizer.tag_ids.items():
+            raise ValueError("The tokenizer's language tags are not the model's: they are not from one checkpoint.")
         self.max_pieces = length_limit(model.config) - 2
+        trained = getattr(model.config, "longest_trained_source", None)
+        self.longest_trained_source = min(trained or self.max_pieces, self.max_pieces)
         self.directions = trained_directions(model.config)
         self._end_id, self._pad_id = self.tokenizer.eos_token_id, self.tokenizer.pad_token_id
         self._engine_name, self._keep_dtype = engine, keep_dtype
@@ -113,8 +118,8 @@ class SentenceTranslator:
         return scores
 
     def text_of(self, pieces: Sequence[int]) -> str:
-        """One line, even if the model spelt a line break in bytes."""
-        return " ".join(self.tokenizer.decode_pieces(pieces).splitlines())
+        """One line, even if the model spelt a line break in bytes, and without bytes that spell no character."""
+        return " ".join(self.tokenizer.decode_pieces(pieces).replace("\ufffd", "").splitlines()).strip()
 
     def stage_runner(self) -> StageRunner | None:
         """The engine for the device that the model is on now."""
@@ -157,6 +162,8 @@ class SentenceTranslator:
         """Each batch's keys in `sources`, and its input ids."""
         device, indices, tags = self.model.device, list(sources), self.tokenizer.tag_ids
         max_tokens = EAGER_CPU_BATCH_TOKENS if engine is None and device.type == "cpu" else BATCH_TOKENS
+        if batch_size and device.type != "cpu":
+            max_tokens = max(max_tokens, min(batch_size, MAX_ASKED_ROWS) * TOKENS_PER_ASKED_ROW)
         for batch in token_batches([len(ids) + 2 for ids in sources.values()], max_tokens, batch_size):
             members = [indices[place] for place in batch]
             rows = [

@@ -57,13 +57,13 @@ _NOT_SETTINGS = {field.name for field in dataclasses.fields(PreTrainedConfig)} |
 }
 
 
-def _settings_of(config_class: type[PreTrainedConfig]) -> dict[str, Any]:
+def _setting_types(config_class: type[PreTrainedConfig]) -> dict[str, Any]:
     fields = dataclasses.fields(config_class)
     return {f.name: f.type for f in fields if f.name not in _NOT_SETTINGS and not f.name.endswith("_token_id")}
 
 
 # Each setting that a user may choose, with its type.
-MODEL_SETTINGS: dict[str, Any] = {**_settings_of(DatConfig), **_settings_of(CmlmConfig), "residual_free_layer": int}
+MODEL_SETTINGS: dict[str, Any] = {**_setting_types(DatConfig), **_setting_types(CmlmConfig), "residual_free_layer": int}
 
 
 def architecture_of(model_type: str) -> str:
@@ -83,7 +83,7 @@ def converted(config: PreTrainedConfig, architecture: str) -> PreTrainedConfig:
         return config
     config_class = ARCHITECTURES[architecture].config_class
     fresh = config_class() if issubclass(config_class, NatConfig) else config_class(**_BASELINE_CONSTANTS)
-    given = {name: getattr(config, own) for name, (own, *_) in _own_names(config).items() if hasattr(config, own)}
+    given = settings_of(config)
     shared = (given.keys() & _own_names(fresh).keys()) - _OF_THE_OBJECTIVE
     return with_settings(fresh, {name: given[name] for name in shared})
 
@@ -91,8 +91,12 @@ def converted(config: PreTrainedConfig, architecture: str) -> PreTrainedConfig:
 def _own_names(config: PreTrainedConfig) -> dict[str, list[str]]:
     """The config's fields for each setting that it has."""
     if isinstance(config, NatConfig):
-        return {name: [name] for name in _settings_of(type(config))}
+        return {name: [name] for name in _setting_types(type(config))}
     return _BASELINE_NAMES | {name: [name] for name in ["residual_free_layer"] if hasattr(config, name)}
+
+
+def settings_of(config: PreTrainedConfig) -> dict[str, Any]:
+    return {name: getattr(config, own) for name, (own, *_) in _own_names(config).items() if hasattr(config, own)}
 
 
 def with_settings(config: PreTrainedConfig, settings: dict[str, Any]) -> PreTrainedConfig:

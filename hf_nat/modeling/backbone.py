@@ -1,6 +1,6 @@
 """The encoder, and a decoder with no causal mask."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -78,7 +78,8 @@ class Decoder(Stack):
         self.tag_merger = nn.Linear(2 * width, width) if config.decoder_tag == "concatenate" else None
 
     def read(self, source: Attended) -> Memory:
-        return Memory(source.states, source.mask, [layer.cross_attention.read(source) for layer in self.layers])
+        attentions = (cast(Attention, layer.cross_attention) for layer in self.layers)
+        return Memory(source.states, source.mask, [attention.read(source) for attention in attentions])
 
     def forward(self, embeddings: Tensor, blank: Tensor, mask: Tensor, tag: Tensor, source: Memory) -> Attended:
         """`blank` is true at positions that hold no token yet. `tag` is (batch, 1, width), the tag's embedding."""

@@ -157,7 +157,7 @@ class CmlmForConditionalGeneration(NatNetwork):
         states, *parts = (packed[..., start : start + width] for start in range(0, packed.shape[-1], width))
         layers = [KeysAndValues(*pair, mask) for pair in zip(parts[::2], parts[1::2], strict=True)]
         source = Source(Memory(states, mask, layers), self.embedding(input_ids[:, :1]))
-        return self.best_words(self.lm_head(self._decode(canvases, canvas_mask, source).states), 1, None)
+        return self.best_words(self._decode(canvases, canvas_mask, source).states, self.lm_head, 1, None)
 
     def _length_scores(self, source: Source) -> Tensor:
         """From the state of the tag, which no padding changes."""

@@ -8,7 +8,18 @@ from transformers import PreTrainedConfig
 from hf_nat.modeling.checkpoint_format import FORMAT_VERSION, NeverCopied, check_format_version
 
 # What building and training record in a config. These are not settings.
-RECORDED = ("trained_directions", "pivot_routes", "language_tags", "real_repeats", "ngram_languages", "slots")
+RECORDED = (
+    "trained_directions",
+    "pivot_routes",
+    "language_tags",
+    "real_repeats",
+    "ngram_languages",
+    "slots",
+    "longest_trained_source",
+    "training_record",
+    "target_pieces",
+    "target_pieces_checksum",
+)
 _SIZES = (
     "vocab_size",
     "hidden_size",
@@ -39,6 +50,9 @@ class NatConfig(NeverCopied, PreTrainedConfig):
         language_tags: the id of each language's tag.
         real_repeats: the pieces that may follow themselves; see `hf_nat.decoding.repeats`.
         ngram_languages: those whose n-gram models are in the checkpoint.
+        longest_trained_source: in pieces. The translator splits a longer sentence.
+        training_record: the scores, settings and credit that the model card gives.
+        target_pieces, target_pieces_checksum: see `hf_nat.modeling.shortlists`.
         slots: rows in the decoder's table of slots. Fixed when a model is built, so that its ratio can change later.
         format_version: of the checkpoint's files.
     """
@@ -68,6 +82,10 @@ class NatConfig(NeverCopied, PreTrainedConfig):
     language_tags: dict[str, int] = dataclasses.field(default_factory=dict)
     real_repeats: dict[str, list[int]] = dataclasses.field(default_factory=dict)
     ngram_languages: list[str] = dataclasses.field(default_factory=list)
+    longest_trained_source: int | None = None
+    training_record: dict[str, Any] = dataclasses.field(default_factory=dict)
+    target_pieces: dict[str, str] = dataclasses.field(default_factory=dict)
+    target_pieces_checksum: int | None = None
     slots: int | None = None
     format_version: int = FORMAT_VERSION
 

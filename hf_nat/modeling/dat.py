@@ -150,7 +150,7 @@ class DatForConditionalGeneration(NatNetwork):
         top_words: int = 1,
     ) -> tuple[Tensor, ...]:
         vertices = self._decode(self._blank_canvas(graph_mask), graph_mask, self._encode(input_ids, mask))
-        return self.link_head(vertices), *self.best_words(self.lm_head(vertices.states), top_words, asked_ids)
+        return self.link_head(vertices), *self.best_words(vertices.states, self.lm_head, top_words, asked_ids)
 
     def length_stage(self, input_ids: Tensor, mask: Tensor) -> tuple[Tensor]:
         """Each target's likeliest length, which leaves room for a word."""
@@ -176,7 +176,9 @@ class DatForConditionalGeneration(NatNetwork):
         if self.training and (ratio := self.config.glancing_ratio(progress)) > 0:
             with first_pass(targets.device, self.config.share_glancing_dropout):
                 emissions, transitions, predictions = self._score(self._decode(ids, graph_mask, source), targets)
-                alignment = dag_best_alignment(emissions, transitions, target_lengths, graph_lengths)
+                alignment = dag_best_alignment(
+                    emissions, transitions, target_lengths, graph_lengths, check_lengths=False
+                )
                 glance = Glance.choose(alignment, predictions, targets, ratio)
             ids = glance.reveal(ids, targets)
 
@@ -185,7 +187,7 @@ class DatForConditionalGeneration(NatNetwork):
             return fuzzy_alignment_losses(emissions, transitions, targets, target_lengths), None
         if glance is not None:
             emissions = glance.force_emit(emissions, self.config.force_emit)
-        likelihoods = dag_log_likelihood(emissions, transitions, target_lengths, graph_lengths)
+        likelihoods = dag_log_likelihood(emissions, transitions, target_lengths, graph_lengths, check_lengths=False)
         # Only -inf means that a pair does not fit. A NaN has to reach the caller.
         return -likelihoods.masked_fill(likelihoods == -torch.inf, 0) / target_lengths.clamp(min=1), likelihoods
 

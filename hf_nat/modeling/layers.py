@@ -83,8 +83,9 @@ class DotProductAttention(nn.Module):
 
 
 class BestWords(nn.Module):
-    def forward(self, logits: Tensor, count: int, asked: Tensor | None) -> tuple[Tensor, ...]:
+    def forward(self, states: Tensor, head: nn.Linear, count: int, asked: Tensor | None) -> tuple[Tensor, ...]:
         """Each position's likeliest words, as log-probabilities and ids, and the log-probabilities of `asked` ids."""
+        logits = head(states)
         normalisers, best = (part[..., None] for part in vocabulary_normaliser(logits))
         words = best if count == 1 else logits.topk(count).indices
         return logits.gather(-1, words) - normalisers, words, *(part - normalisers for part in at_ids(logits, asked))

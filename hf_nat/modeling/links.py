@@ -4,10 +4,30 @@ import torch
 from torch import Tensor, nn
 
 from hf_nat.modeling.dat_config import DatConfig
-from hf_nat.modeling.layers import Attended, Rotary, halves, positions_of, split_heads
+from hf_nat.modeling.layers import Attended, Rotary, halves, positions_of
 
 # Finite, because the last vertex has no link and a softmax over a row of -inf is NaN.
 BARRED = -1e9
+
+
+class LinkMixture(nn.Module):
+    """It has no weights, and is a module so that an engine can swap in its kernels."""
+
+    def forward(self, queries: Tensor, keys: Tensor, gates: Tensor, mask: Tensor, reach: int | None) -> Tensor:
+        """From (batch, vertex, head, head_size) queries and keys, and (batch, vertex, head) log-probabilities."""
+        positions = positions_of(mask)
+        distances = positions[:, None, :] - positions[:, :, None]
+        allowed = (distances > 0) & mask[:, :, None]  # Padding is at position 0, so no link leads to it.
+        if reach is not None:
+            allowed = allowed & (distances <= reach)
+        with torch.autocast(mask.device.type, enabled=False):
+            scores = queries.transpose(1, 2) @ keys.permute(0, 2, 3, 1)  # (batch, head, vertex, vertex)
+        return self.mix(scores.where(allowed[:, None], BARRED), gates.transpose(1, 2)[..., None]).where(
+            allowed, -torch.inf
+        )
+
+    def mix(self, scores: Tensor, gates: Tensor) -> Tensor:
+        return (scores.log_softmax(-1) + gates).logsumexp(1)
 
 
 class LinkHead(nn.Module):
@@ -21,6 +41,7 @@ class LinkHead(nn.Module):
         self.query_key = nn.Linear(2 * width if learned else width, 2 * width)
         self.gate = nn.Linear(2 * width if learned else width, config.num_attention_heads)
         self.rotary = Rotary(config.num_attention_heads)
+        self.mixture = LinkMixture()
 
     def forward(self, vertices: Attended) -> Tensor:
         """(batch, vertex, vertex): log P(u -> v) in float32, and -inf where there is no link."""
@@ -28,16 +49,8 @@ class LinkHead(nn.Module):
         if self.positions is not None:
             states = torch.cat([states, self.positions(positions).to(states.dtype)], -1)
         queries, keys = (
-            split_heads(self.rotary(part.float(), vertices.rotation), self.config.num_attention_heads)
+            self.rotary(part.float(), vertices.rotation).unflatten(-1, (self.config.num_attention_heads, -1))
             for part in halves(self.query_key(states))
         )
-        gates = self.gate(states).float().log_softmax(-1).transpose(1, 2)[..., None]
-
-        distances = positions[:, None, :] - positions[:, :, None]
-        allowed = (distances > 0) & vertices.mask[:, :, None]  # Padding is at position 0, so no link leads to it.
-        if self.config.max_link_length is not None:
-            allowed = allowed & (distances <= self.config.max_link_length)
-        with torch.autocast(states.device.type, enabled=False):
-            scores = (queries * self.config.head_size**-0.5) @ keys.transpose(2, 3)  # (batch, head, vertex, vertex)
-        mixture = (scores.where(allowed[:, None], BARRED).log_softmax(-1) + gates).logsumexp(1)
-        return mixture.where(allowed, -torch.inf)
+        gates, scale = self.gate(states).float().log_softmax(-1), self.config.head_size**-0.5
+        return self.mixture(queries * scale, keys, gates, vertices.mask, self.config.max_link_length)

@@ -33,6 +33,11 @@ class NatNetwork(NatPreTrainedModel):
         self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=False)
         self.best_words = BestWords()
 
+    @property
+    def device(self) -> torch.device:
+        """The stock one walks the modules, which shows in the time for one sentence."""
+        return self.embedding.weight.device
+
     def _encode(self, input_ids: Tensor, mask: Tensor) -> Source:
         embeddings = self.embedding(input_ids)
         return Source(self.decoder.read(self.encoder(embeddings, mask)), embeddings[:, :1])

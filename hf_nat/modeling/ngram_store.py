@@ -1,5 +1,6 @@
 """A model's n-gram models: one file for each target language, loaded when first used."""
 
+import contextlib
 from collections.abc import Iterable, Iterator, MutableMapping
 from os import PathLike
 from pathlib import Path
@@ -17,18 +18,20 @@ def file_name(language: str) -> str:
 
 
 class NgramStore(MutableMapping[str, NgramModel]):
-    """By language. The models that it has not yet loaded are in `checkpoint`, a folder or a Hub id."""
+    """By language. Files on the Hub are fetched at once, so that a model that has loaded also works offline."""
 
     def __init__(self, languages: Iterable[str] = (), checkpoint: str | PathLike[str] = "", **hub_options: Any) -> None:
-        self._models: dict[str, NgramModel | None] = dict.fromkeys(languages)
         # The working directory may change before a model is first used.
-        self._checkpoint = Path(checkpoint).resolve() if Path(checkpoint).is_dir() else checkpoint
-        self._hub_options = hub_options
+        self._models: dict[str, NgramModel | Path] = {
+            language: Path(checkpoint, file_name(language)).absolute() for language in languages
+        }
+        for language in self._models if not Path(checkpoint).is_dir() or hub_options.get("subfolder") else ():
+            with contextlib.suppress(OSError):  # Only a search that needs the file should fail for want of it.
+                self._models[language] = Path(cached_file(checkpoint, file_name(language), **hub_options)).absolute()
 
     def __getitem__(self, language: str) -> NgramModel:
-        if (model := self._models[language]) is None:
-            path = cached_file(self._checkpoint, file_name(language), **self._hub_options)
-            model = self._models[language] = NgramModel.load(path)
+        if isinstance(model := self._models[language], Path):
+            model = self._models[language] = NgramModel.load(model)
         return model
 
     def __setitem__(self, language: str, model: NgramModel) -> None:

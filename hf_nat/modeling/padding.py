@@ -8,6 +8,8 @@ from torch import Tensor
 
 
 def padded(rows: Sequence[Sequence[int]], padding: int) -> Tensor:
+    if len(rows) == 1:
+        return torch.from_numpy(np.array(rows, np.int64))
     table = np.full((len(rows), max(map(len, rows))), padding, np.int64)
     for line, row in zip(table, rows, strict=True):
         line[: len(row)] = row

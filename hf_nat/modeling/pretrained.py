@@ -26,7 +26,7 @@ StageRunner = Callable[..., tuple[Tensor, ...]]
 # From padded sources, their mask and their constraints to each one's hypotheses, best first.
 Searcher = Callable[[Tensor, Tensor, Sequence[Constraints]], list[list[Hypothesis]]]
 
-_HUB_OPTIONS = "cache_dir", "force_download", "proxies", "local_files_only", "token", "revision", "subfolder"
+HUB_OPTIONS = "cache_dir", "force_download", "proxies", "local_files_only", "token", "revision", "subfolder"
 _STOCK_OPTIONS = (
     "num_return_sequences",
     "return_dict_in_generate",
@@ -234,7 +234,7 @@ class NatPreTrainedModel(CheckpointModel):
         **kwargs: Any,
     ) -> None:
         """The hook through which `from_pretrained` loads what generation needs."""
-        hub = {name: kwargs[name] for name in _HUB_OPTIONS if name in kwargs}
+        hub = {name: kwargs[name] for name in HUB_OPTIONS if name in kwargs}
         if path:
             self.ngram_models = NgramStore(self.config.ngram_languages, path, **hub)
         if generation_config is not None:

@@ -17,6 +17,7 @@ def dag_log_likelihood(
     graph_lengths: Tensor,
     *,
     backend: Backend | None = None,
+    check_lengths: bool = True,
 ) -> Tensor:
     """Sum the target's probability over every path from the first vertex to the last, one token per vertex.
 
@@ -25,11 +26,12 @@ def dag_log_likelihood(
         transitions: (batch, vertex, vertex), log P(u -> v). Only u < v is read; -inf bars a link.
         target_lengths, graph_lengths: (batch,). Later positions are ignored, whatever they hold.
         backend: by default Numba on a CPU, Triton on a GPU, and plain PyTorch elsewhere and for float64.
+        check_lengths: false trusts them to be in range, which on a GPU saves waiting for it.
 
     Returns:
         (batch,) log-likelihoods, in at least float32. Where no path fits the target: -inf, with zero gradient.
     """
-    kernels, inputs = _prepare(emissions, transitions, target_lengths, graph_lengths, backend)
+    kernels, inputs = _prepare(emissions, transitions, target_lengths, graph_lengths, backend, check_lengths)
     return _LogLikelihood.apply(kernels, *inputs) if kernels else reference.dag_log_likelihood(*inputs)
 
 
@@ -41,13 +43,14 @@ def dag_best_alignment(
     graph_lengths: Tensor,
     *,
     backend: Backend | None = None,
+    check_lengths: bool = True,
 ) -> Tensor:
     """Find the likeliest path that spells the target. The arguments are those of `dag_log_likelihood`.
 
     Returns:
         (batch, target), the vertex of each token. It is -1 for padding, and throughout where no path fits.
     """
-    kernels, inputs = _prepare(emissions, transitions, target_lengths, graph_lengths, backend)
+    kernels, inputs = _prepare(emissions, transitions, target_lengths, graph_lengths, backend, check_lengths)
     with torch.cuda.device_of(emissions):
         return kernels.best_alignment(*inputs) if kernels else reference.dag_best_alignment(*inputs)
 
@@ -69,7 +72,12 @@ class _LogLikelihood(torch.autograd.Function):
 
 
 def _prepare(
-    emissions: Tensor, transitions: Tensor, target_lengths: Tensor, graph_lengths: Tensor, backend: Backend | None
+    emissions: Tensor,
+    transitions: Tensor,
+    target_lengths: Tensor,
+    graph_lengths: Tensor,
+    backend: Backend | None,
+    check_lengths: bool,
 ) -> tuple[ModuleType | None, tuple[Tensor, Tensor, Tensor, Tensor]]:
     """Check what the kernels take on trust, since they index without bounds, and give it their layout."""
     if emissions.ndim != 3 or 0 in emissions.shape[1:]:
@@ -80,7 +88,8 @@ def _prepare(
             f"`transitions` must have shape {(batch, vertices, vertices)}, not {tuple(transitions.shape)}."
         )
     for name, lengths, limit in ("target_lengths", target_lengths, tokens), ("graph_lengths", graph_lengths, vertices):
-        if lengths.shape != (batch,) or lengths.is_floating_point() or ((lengths < 0) | (lengths > limit)).any():
+        out_of_range = check_lengths and bool(((lengths < 0) | (lengths > limit)).any())
+        if lengths.shape != (batch,) or lengths.is_floating_point() or out_of_range:
             raise ValueError(f"`{name}` must hold {batch} integers from 0 to {limit}, not {lengths}.")
 
     kernels = load_kernels("dag", emissions, backend)

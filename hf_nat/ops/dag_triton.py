@@ -1,6 +1,8 @@
-"""The graph recurrences on a GPU, a sentence per program, in tiles of BLOCK by BLOCK links.
+"""The graph recurrences on a GPU, a block of vertices at a time.
 
-Token t of m can only sit on vertices t to t + n - m of n, so every loop keeps to that band.
+What reaches a block from earlier ones is gathered for all tokens at once. Only the links inside it are then followed
+token by token, and they stay in registers meanwhile. Token t of m can only sit on vertices t to t + n - m of n, so
+every loop keeps to that band.
 """
 
 import torch
@@ -75,7 +77,12 @@ def best_alignment(emissions: Tensor, transitions: Tensor, target_lengths: Tenso
 def _sweep(*inputs: Tensor, backwards: bool = False, best_only: bool = False) -> Tensor:
     table = torch.full_like(inputs[0], -torch.inf)
     batch, tokens, vertices = table.shape
-    sweep_kernel[(batch,)](*inputs, table, tokens, vertices, backwards, best_only, BLOCK, num_warps=8)
+    block = 2 * BLOCK if BLOCK < vertices <= 2 * BLOCK else BLOCK  # One launch, for the graphs of most sentences
+    for first in range(0, vertices, block):
+        arguments = table, first, tokens, vertices, backwards, best_only, block
+        if first and tokens > 1:
+            arrivals_kernel[batch, tokens - 1](*inputs[1:], *arguments)
+        block_kernel[(batch,)](*inputs, *arguments, num_warps=block // 16)
     return table
 
 
@@ -87,56 +94,97 @@ def _mirror(index: tl.tensor, length: tl.tensor, backwards: tl.constexpr) -> tl.
 
 
 @triton.jit
-def sweep_kernel(
-    emissions: tl.tensor,
+def _links(
+    transitions: tl.tensor,
+    u: tl.tensor,
+    v: tl.tensor,
+    vertices: tl.tensor,
+    max_vertices: tl.tensor,
+    backwards: tl.constexpr,
+) -> tl.tensor:
+    """A tile of links. Suffixes are the prefixes of the mirrored graph and target."""
+    u_at, v_at = _mirror(u, vertices, backwards)[:, None], _mirror(v, vertices, backwards)[None, :]
+    link = v_at * max_vertices + u_at if backwards else u_at * max_vertices + v_at
+    return tl.load(transitions + link, (u[:, None] < v[None, :]) & (v[None, :] < vertices), LOG_ZERO)
+
+
+@triton.jit
+def _joined(so_far: tl.tensor, arrivals: tl.tensor, best_only: tl.constexpr) -> tl.tensor:
+    """Each vertex's score with a tile of further arrivals, summing or maximising over paths."""
+    best = tl.maximum(so_far, tl.max(arrivals, 0))
+    if not best_only:
+        best = tl.maximum(best, LOWEST)
+        best += tl.log(tl.exp(so_far - best) + tl.sum(tl.exp(arrivals - best[None, :]), 0))
+    return best
+
+
+@triton.jit(do_not_specialize=["first", "max_tokens", "max_vertices"])
+def arrivals_kernel(
     transitions: tl.tensor,
     target_lengths: tl.tensor,
     graph_lengths: tl.tensor,
     table: tl.tensor,
+    first: tl.tensor,
     max_tokens: tl.tensor,
     max_vertices: tl.tensor,
     backwards: tl.constexpr,
     best_only: tl.constexpr,
     block: tl.constexpr,
 ) -> None:
-    """Score prefixes, summing or maximising over paths. Suffixes are the prefixes of the mirrored graph and target."""
-    sentence = tl.program_id(0).to(tl.int64)  # Offsets into a batch of large graphs overflow 32 bits.
+    """Leave in one token's cells of the block the score of the paths that arrive from earlier blocks."""
+    sentence, t = tl.program_id(0).to(tl.int64), tl.program_id(1) + 1  # A batch's offsets overflow 32 bits.
+    tokens = tl.load(target_lengths + sentence).to(tl.int32)
+    vertices = tl.load(graph_lengths + sentence).to(tl.int32)
+    table += sentence * max_tokens * max_vertices
+    transitions += sentence * max_vertices * max_vertices
+    last = t + vertices - tokens
+    if (t < tokens) & (t <= first) & (first <= last):
+        previous = table + _mirror(t - 1, tokens, backwards) * max_vertices
+        v, scores = first + tl.arange(0, block), tl.full([block], LOG_ZERO, tl.float32)
+        for first_u in range((t - 1) // block * block, first, block):
+            u = first_u + tl.arange(0, block)
+            before = tl.load(previous + _mirror(u, vertices, backwards))
+            scores = _joined(
+                scores, before[:, None] + _links(transitions, u, v, vertices, max_vertices, backwards), best_only
+            )
+        tl.store(
+            table + _mirror(t, tokens, backwards) * max_vertices + _mirror(v, vertices, backwards), scores, v <= last
+        )
+
+
+@triton.jit(do_not_specialize=["first", "max_tokens", "max_vertices"])
+def block_kernel(
+    emissions: tl.tensor,
+    transitions: tl.tensor,
+    target_lengths: tl.tensor,
+    graph_lengths: tl.tensor,
+    table: tl.tensor,
+    first: tl.tensor,
+    max_tokens: tl.tensor,
+    max_vertices: tl.tensor,
+    backwards: tl.constexpr,
+    best_only: tl.constexpr,
+    block: tl.constexpr,
+) -> None:
+    """Finish the block's cells, token by token."""
+    sentence = tl.program_id(0).to(tl.int64)
     tokens = tl.load(target_lengths + sentence).to(tl.int32)
     vertices = tl.load(graph_lengths + sentence).to(tl.int32)
     emissions += sentence * max_tokens * max_vertices
     table += sentence * max_tokens * max_vertices
-    transitions += sentence * max_vertices * max_vertices
-
-    if (tokens > 0) & (tokens <= vertices):
-        origin = _mirror(0, tokens, backwards) * max_vertices + _mirror(0, vertices, backwards)
-        tl.store(table + origin, tl.load(emissions + origin))
-        for t in range(1, tokens):
-            tl.debug_barrier()  # Other threads wrote the row that this step reads.
-            previous = table + _mirror(t - 1, tokens, backwards) * max_vertices
-            last = t + vertices - tokens
-            for first_v in range(t, last + 1, block):
-                v = first_v + tl.arange(0, block)
-                v_at = _mirror(v, vertices, backwards)
-                best = tl.full([block], LOWEST, tl.float32)
-                total = tl.zeros([block], tl.float32)
-                for first_u in range(t - 1, tl.minimum(first_v + block - 1, last), block):
-                    u = first_u + tl.arange(0, block)
-                    u_at = _mirror(u, vertices, backwards)
-                    if backwards:
-                        link = v_at[None, :] * max_vertices + u_at[:, None]
-                    else:
-                        link = u_at[:, None] * max_vertices + v_at[None, :]
-                    linked = (u[:, None] < v[None, :]) & (v[None, :] <= last)
-                    arrivals = tl.load(transitions + link, linked, LOG_ZERO)
-                    arrivals += tl.load(previous + u_at, u < last, LOG_ZERO)[:, None]
-                    new_best = tl.maximum(best, tl.max(arrivals, 0))
-                    if not best_only:
-                        total = total * tl.exp(best - new_best) + tl.sum(tl.exp(arrivals - new_best[None, :]), 0)
-                    best = new_best
-                if not best_only:
-                    best += tl.log(total)
-                cell = _mirror(t, tokens, backwards) * max_vertices + v_at
-                tl.store(table + cell, best + tl.load(emissions + cell, v <= last, 0.0), v <= last)
+    if (tokens > 0) & (tokens <= vertices) & (first < vertices):
+        v = first + tl.arange(0, block)
+        links = _links(transitions + sentence * max_vertices * max_vertices, v, v, vertices, max_vertices, backwards)
+        cell = _mirror(0, tokens, backwards) * max_vertices + _mirror(v, vertices, backwards)
+        scores = tl.load(emissions + cell, v == 0, LOG_ZERO)
+        tl.store(table + cell, scores, v == 0)
+        for t in range(1, tl.minimum(tokens, first + block)):
+            cell = _mirror(t, tokens, backwards) * max_vertices + _mirror(v, vertices, backwards)
+            in_band = (t <= v) & (v <= t + vertices - tokens)
+            scores = _joined(tl.load(table + cell, in_band, LOG_ZERO), scores[:, None] + links, best_only)
+            scores = tl.where(in_band, scores + tl.load(emissions + cell, in_band, 0.0), LOG_ZERO)
+            tl.debug_barrier()  # Every thread has read the cells that are now overwritten.
+            tl.store(table + cell, scores, in_band)
 
 
 @triton.jit

@@ -13,6 +13,8 @@ Result = TypeVar("Result")
 
 def map_in_threads(function: Callable[[int], Result], count: int) -> list[Result]:
     """`[function(i) for i in range(count)]`. The calling thread takes part, and a free thread takes the next index."""
+    if count == 1:
+        return [function(0)]
     results: dict[int, Result] = {}
     indices = iter(range(count))
 

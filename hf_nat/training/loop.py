@@ -12,12 +12,16 @@ from typing import Any
 import torch
 from accelerate import Accelerator, InitProcessGroupKwargs
 from accelerate.tracking import get_available_trackers
+from huggingface_hub import get_token
 from tqdm.auto import tqdm
 
 from hf_nat.data.examples import Example
 from hf_nat.data.filtering import EXPLANATIONS
+from hf_nat.modeling.hub import push_checkpoint
 from hf_nat.modeling.pretrained import NatPreTrainedModel
+from hf_nat.modeling.shortlists import stamp
 from hf_nat.training.batches import BatchStream
+from hf_nat.training.compiling import CompiledLayers
 from hf_nat.training.optimiser import Optimiser, learning_rate
 from hf_nat.training.preparation import prepare
 from hf_nat.training.recipe import Recipe
@@ -37,6 +41,8 @@ def train(recipe: Recipe) -> dict[str, Any]:
     """Train as the recipe says, and leave a loadable model in its `output_dir`. Gives the run's summary."""
     if recipe.tracker and recipe.tracker not in map(str, get_available_trackers()):
         raise ValueError(f"The tracker {recipe.tracker!r} is unknown, or its package is not installed.")
+    if recipe.repo_id and not get_token():
+        logger.warning("You are not logged in to the Hub. Run `hf auth login` before training ends, or push later.")
     folder = RunFolder(recipe.output_dir)
     # `Optimiser` handles mixed precision, and `Trainer` accumulation.
     waiting = InitProcessGroupKwargs(timeout=LONGEST_WAIT)
@@ -57,6 +63,9 @@ def train(recipe: Recipe) -> dict[str, Any]:
     del trainer
     accelerator.free_memory()
     accelerator.end_training()
+    if recipe.repo_id and accelerator.is_main_process:
+        url = push_checkpoint(recipe.output_dir, recipe.repo_id, private=recipe.private or None)
+        logger.info(f"Uploaded the model: {url}")
     return summary
 
 
@@ -74,6 +83,7 @@ class Trainer:
         if self.state.data_digest != self.prepared.digest():
             raise ValueError("Cannot resume: the data is not what this run was trained and validated on.")
         self.model = self.prepared.model.train()
+        self.compiled = CompiledLayers(self.model, recipe, accelerator.device)
         self.parallel_model = accelerator.prepare(self.model)
         self.optimiser = Optimiser(self.model, recipe, accelerator.device)
         if checkpoint:
@@ -140,11 +150,24 @@ class Trainer:
             summary["through_pivot"] = choose_routes(self.validator, summary["validation"]["directions"])
         if self.accelerator.is_main_process:
             summary |= self._set_up_searches()
-            self.folder.save_model(self.model, self.prepared.tokenizer, summary)
+            stamp(self.model)
+            self.model.config.training_record = self._record(summary)
+            self.folder.save_model(self.model, self.prepared.tokenizer, summary, self.recipe.store_float16)
         self.accelerator.wait_for_everyone()
         skipped = f" {state.skipped_steps:,} non-finite updates were skipped." if state.skipped_steps else ""
         logger.info(f"Saved the model in {self.folder.path}.{skipped}")
         return summary
+
+    def _record(self, summary: dict[str, Any]) -> dict[str, Any]:
+        """What the model card will say."""
+        credit = [*getattr(self.model.config, "training_record", {}).get("credit", ()), self.recipe.credit]
+        return {
+            "bleu": summary.get("validation", {}).get("directions", {}),
+            "pivot_bleu": {name: entry["bleu"] for name, entry in summary.get("through_pivot", {}).items()},
+            "scored_on": "its validation set, at the end of training",
+            "settings": {"updates": self.state.step, **self.recipe.public_settings()},
+            "credit": list(dict.fromkeys(filter(None, credit))),
+        }
 
     def _set_up_searches(self) -> dict[str, Any]:
         if not isinstance(self.model, NatPreTrainedModel):
@@ -195,7 +218,7 @@ class Trainer:
         inputs = self.stream.model_inputs(examples, self.progress, seed)
         # Seeded by the batch's place, so that dropout is the same after resuming, and with any number of processes.
         torch.manual_seed(random.Random(seed).getrandbits(63))
-        with self.optimiser.autocast():
+        with self.optimiser.autocast(), self.compiled.in_use():
             return self.parallel_model(**inputs, progress=self.progress).loss
 
     def _sum(self, own: torch.Tensor | float) -> float:

@@ -26,11 +26,14 @@ from hf_nat.modeling.config import RECORDED
 from hf_nat.modeling.loading import load_checkpoint, load_config
 from hf_nat.modeling.pretrained import NatPreTrainedModel
 from hf_nat.modeling.searchers import length_limit
+from hf_nat.modeling.shortlists import add_target_pieces, shortlists_of
 from hf_nat.tokenization import NatTokenizer, train_tokenizer
 from hf_nat.tokenization.vocabulary import add_languages
 from hf_nat.training.recipe import Recipe
 
 logger = logging.getLogger(__name__)
+
+SHORTEST_SPLIT = 32  # Pieces. Cutting a shorter sentence does more harm than its length.
 
 
 @dataclasses.dataclass
@@ -51,9 +54,9 @@ def prepare(recipe: Recipe, accelerator: Accelerator, checkpoint: Path | None) -
     """Given a checkpoint to resume from, take the model and the vocabulary from it."""
     config = load_config(checkpoint) if checkpoint else _config(recipe)  # First, since reading the data can be slow.
     with accelerator.local_main_process_first():  # The others then find it in the cache.
-        real = read_corpus(recipe.data, recipe.languages or None, recipe.directions or None)
+        real = read_corpus(recipe.data, recipe.languages or None, recipe.directions or None, encoding=recipe.encoding)
         given = recipe.validation_data and read_corpus(
-            recipe.validation_data, recipe.languages or None, split="validation"
+            recipe.validation_data, recipe.languages or None, split="validation", encoding=recipe.encoding
         )
     languages = sorted(
         {
@@ -67,7 +70,10 @@ def prepare(recipe: Recipe, accelerator: Accelerator, checkpoint: Path | None) -
     if checkpoint:
         model, tokenizer = load_checkpoint(checkpoint)
     elif recipe.init_from:
-        model, tokenizer = _extended(*load_checkpoint(recipe.init_from, config=config, dtype=torch.float32), languages)
+        model, tokenizer = load_checkpoint(recipe.init_from, config=config, dtype=torch.float32)
+        if isinstance(model, NatPreTrainedModel) and not shortlists_of(model):
+            model.config.target_pieces = {}
+        model, tokenizer = _extended(model, tokenizer, languages)
     else:
         own = _tokenizer(recipe, real, languages) if accelerator.is_main_process else None
         (tokenizer,) = broadcast_object_list([own])
@@ -108,6 +114,11 @@ def prepare(recipe: Recipe, accelerator: Accelerator, checkpoint: Path | None) -
 
     trained = sorted({*trained_directions(model.config), *directions})
     model.config.trained_directions = list(map(str, trained))
+    # A checkpoint that has no record may have been trained on anything.
+    if isinstance(model, NatPreTrainedModel) and (model.config.target_pieces or not recipe.init_from):
+        add_target_pieces(model, index.target_pieces)
+    if (before := getattr(model.config, "longest_trained_source", None)) or not recipe.init_from:
+        model.config.longest_trained_source = max(before or SHORTEST_SPLIT, index.longest_source)
     if len(targets := {direction.target for direction in trained}) == 1:
         tokenizer.tgt_lang = targets.pop()
     validation = validation_set(given or real.select(held_out), trained, recipe.validation_pairs)

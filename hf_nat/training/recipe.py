@@ -6,6 +6,9 @@ import math
 from pathlib import Path
 from typing import Any, Literal
 
+from huggingface_hub.utils import validate_repo_id
+
+from hf_nat.files import check_encoding
 from hf_nat.ngram.kneser_ney import DEFAULT_PRUNING, check_pruning
 
 DEFAULT_STEPS = 3500
@@ -24,6 +27,7 @@ class Recipe:
     data: list[str] = setting((), "files of parallel text, or hf:NAME[:CONFIG[:SPLIT]] from the Hub", resumable=True)
     validation_data: list[str] = setting((), "likewise; by default, pairs held out of the data", resumable=True)
     languages: list[str] = setting((), "of the columns or the line-aligned files, in place of what their names say")
+    encoding: str = setting("utf-8", "of line-aligned, TSV and CSV files", resumable=True)
     directions: list[str] = setting((), "to train, such as en-de, or 'en-*' '*-en'; by default all that the data holds")
     temperature: float = setting(1.0, "sample a direction in proportion to its size to the power 1/T", _POSITIVE)
     max_length_ratio: float = setting(
@@ -74,6 +78,7 @@ class Recipe:
     precision: Literal["auto", "bf16", "fp16", "float32"] = setting(
         "auto", "auto is what `accelerate launch` was given, or else bf16 where the hardware has it", resumable=True
     )
+    compile: bool = setting(False, "the network, with torch.compile and on a GPU as CUDA graphs", resumable=True)
     max_skipped_steps: int = setting(20, "stop after this many non-finite updates in a row", _POSITIVE, True)
     seed: int = setting(0, "for every random choice", _NOT_NEGATIVE)
 
@@ -102,6 +107,12 @@ class Recipe:
     average_best: int = setting(5, "checkpoints to keep and average, by validation BLEU", _POSITIVE)
     tracker: str | None = setting(None, "one of Accelerate's trackers, such as tensorboard", resumable=True)
     output_dir: str = setting("", "where the model and its checkpoints go", resumable=True)
+    store_float16: bool = setting(False, "halve the finished model's file; it still loads as float32", resumable=True)
+    credit: str | None = setting(None, "for the data, in the model card; fine-tuned models inherit it", resumable=True)
+    push_to_hub: str | None = setting(
+        None, "upload the model to this repository; true names it after output_dir", resumable=True
+    )
+    private: bool = setting(False, "make that repository private, if it is new", resumable=True)
     resume: bool = setting(False, "continue the run in output_dir, if there is one", resumable=True)
     overwrite: bool = setting(False, "replace the run in output_dir", resumable=True)
 
@@ -120,6 +131,9 @@ class Recipe:
             raise ValueError(
                 "`init_from` brings its own config and vocabulary: leave out `model_config` and `tokenizer`."
             )
+        if self.repo_id:
+            validate_repo_id(self.repo_id)
+        check_encoding(self.encoding)
         check_pruning(self.ngram_pruning)
         if len(self.adam_betas) != 2:
             raise ValueError(f"`adam_betas` takes two numbers, not {len(self.adam_betas)}.")
@@ -128,6 +142,16 @@ class Recipe:
     def total_steps(self) -> int | None:
         """None if the schedule follows the clock."""
         return self.max_steps or (None if self.max_minutes else DEFAULT_STEPS)
+
+    @property
+    def repo_id(self) -> str | None:
+        switch = {"true": Path(self.output_dir).resolve().name, "false": None, "none": None}
+        return switch.get(str(self.push_to_hub).lower(), self.push_to_hub)
+
+    def public_settings(self) -> dict[str, Any]:
+        """Those that shape the model and name no file."""
+        shown = {name: value for name, value in self.fixed_settings().items() if value not in (None, [])}
+        return {name: value for name, value in shown.items() if name not in ("arch", "model_config", "model_settings")}
 
     def fixed_settings(self) -> dict[str, Any]:
         """Those that a resumed run must share with its start, as JSON stores them. A config file counts by content."""

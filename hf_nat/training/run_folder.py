@@ -20,6 +20,7 @@ from transformers import PreTrainedModel
 from transformers.utils import CONFIG_NAME
 
 from hf_nat.files import PARTIAL_PREFIX, replaced_when_whole
+from hf_nat.modeling.checkpoint_format import narrow_weights
 from hf_nat.tokenization import NatTokenizer
 from hf_nat.training.state import TrainingState
 
@@ -91,10 +92,12 @@ class RunFolder:
                     shutil.rmtree(self.checkpoint(step))
 
     def save_model(
-        self, model: PreTrainedModel, tokenizer: NatTokenizer, summary: dict[str, Any] | None = None
+        self, model: PreTrainedModel, tokenizer: NatTokenizer, summary: dict[str, Any] | None = None, half: bool = False
     ) -> None:
         with _saving(self.path), tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=self.path) as scratch:
             model.save_pretrained(scratch)
+            for file in Path(scratch).glob("model*.safetensors") if half else ():
+                narrow_weights(file)
             tokenizer.save_pretrained(scratch)
             if summary:
                 Path(scratch, SUMMARY_FILE).write_text(json.dumps(summary, indent=2) + "\n")

@@ -1,6 +1,7 @@
 import gzip
 import json
 import select
+import signal
 import subprocess
 import sys
 
@@ -8,22 +9,10 @@ import pytest
 import torch
 from helpers import SENTENCES, tiny_dat, tiny_recipe, weights_in
 
-from hf_nat.cli import COMMANDS, main
+from hf_nat.cli import COMMANDS
 from hf_nat.training import train
 
 STATION = "Wo ist der Bahnhof?"
-
-
-@pytest.fixture
-def hf_nat_command(capfd, tmp_path, monkeypatch):
-    """Runs in a scratch folder, and gives standard output."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        main(list(map(str, arguments)))
-        return capfd.readouterr().out
-
-    return run
 
 
 @pytest.mark.parametrize("options", [[], ["--dtype", "float32"], ["--engine", "eager", "--method", "greedy"]])
@@ -33,7 +22,7 @@ def test_translating_text(hf_nat_command, options):
 
 @pytest.mark.parametrize("name", ["text.txt", "text.gz"])
 def test_a_file_is_translated_line_for_line_in_place(hf_nat_command, tmp_path, monkeypatch, name):
-    monkeypatch.setattr("hf_nat.cli.translate.CHUNK_BYTES", 7)
+    monkeypatch.setattr("hf_nat.files.BLOCK_BYTES", 7)
     pack, unpack = (gzip.compress, gzip.decompress) if name.endswith(".gz") else (bytes, bytes)
     (file := tmp_path / name).write_bytes(pack(f"\ufeff{SENTENCES[0]}\r\n\r\n📦 7\n{SENTENCES[0]}".encode()))
     hf_nat_command("translate", "--to", "de", "--input", file, "--output", file)
@@ -41,7 +30,9 @@ def test_a_file_is_translated_line_for_line_in_place(hf_nat_command, tmp_path, m
 
 
 @pytest.mark.parametrize(
-    ("line", "message"), [("früh".encode("latin-1"), "line 3, is not UTF-8"), (b"a " * 300, "Input 3 has")]
+    ("line", "message"),
+    [("früh".encode("latin-1"), "line 3, is not UTF-8"), (b"a " * 500_001, "line 3, is over the limit")],
+    ids=["bytes", "length"],
 )
 def test_a_bad_line_is_named_and_the_output_is_left_alone(hf_nat_command, tmp_path, capfd, line, message):
     (file := tmp_path / "text").write_bytes(content := b"Hello.\n\n" + line)
@@ -51,18 +42,40 @@ def test_a_bad_line_is_named_and_the_output_is_left_alone(hf_nat_command, tmp_pa
     assert (list(tmp_path.iterdir()), file.read_bytes()) == ([file], content)
 
 
-def test_a_piped_line_is_answered_at_once_and_a_closed_pipe_ends_quietly():
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_another_encoding_on_request(hf_nat_command, tmp_path, monkeypatch, encoding):
+    monkeypatch.setattr("hf_nat.files.BLOCK_BYTES", 3)
+    (tmp_path / "t.de").write_text("Der Zug ist spät.\r\n7 €\r\n", encoding, newline="")
+    (tmp_path / "t.en").write_text("The train is late.\n7 €\n", encoding)
+    assert (
+        hf_nat_command("translate", "--to", "en", "--input", "t.de", "--encoding", encoding)
+        == "The train is late.\n7 €\n"
+    )
+    report = hf_nat_command("evaluate", "--data", "t.de", "t.en", "--encoding", encoding, "--json")
+    assert json.loads(report)["directions"]["de-en"]["bleu"] == pytest.approx(100)
+
+
+@pytest.mark.parametrize("ending", ["closed pipe", "interrupt"])
+def test_a_piped_line_is_answered_at_once_and_the_end_is_quiet(ending):
     command = [sys.executable, "-m", "hf_nat", "translate", "--to", "de", "--engine", "eager"]
     with subprocess.Popen(
-        command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        command,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
     ) as process:
         process.stdin.write(f"{SENTENCES[0]}\n".encode())
         assert select.select([process.stdout], [], [], 300)[0]
         assert process.stdout.readline().decode() == f"{STATION}\n"
-        process.stdout.close()
-        process.stdin.write(b"Hello.\n")
-        process.stdin.close()
-        assert (process.stderr.read(), process.wait()) == (b"", 141)
+        if ending == "interrupt":
+            process.send_signal(signal.SIGINT)
+        else:
+            process.stdout.close()
+            process.stdin.write(b"Hello.\n")
+            process.stdin.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 130 if ending == "interrupt" else 141)
 
 
 @pytest.mark.parametrize(
@@ -85,6 +98,9 @@ def test_a_piped_line_is_answered_at_once_and_a_closed_pipe_ends_quietly():
         ("train --data t.en t.de", "--output-dir"),
         ("train recipe.yaml", "There is no recipe file"),
         ("average missing --output-dir run", "There is no checkpoint missing"),
+        ("translate --to de --input t.en --encoding utf9", "Unknown encoding 'utf9'"),
+        ("train --data t.en t.de --output-dir run --push-to-hub a/b/c", "Repo id"),
+        ("push me/model", "Name one checkpoint"),
         ("translat", "invalid choice"),
     ],
 )

@@ -22,8 +22,8 @@ TSV = "".join(f"{english}\t{german}\n" for english, german in PAIRS)
 ENGLISH, GERMAN = ("".join(f"{text}\n" for text in side) for side in zip(*PAIRS, strict=True))
 
 
-def as_csv(rows):
-    csv.writer(text := io.StringIO()).writerows(rows)
+def as_csv(rows, separator=","):
+    csv.writer(text := io.StringIO(), delimiter=separator).writerows(rows)
     return text.getvalue()
 
 
@@ -63,6 +63,13 @@ FORMS = {
     "header of sides": {"train.en-de.tsv": f"Source\tTarget\n{TSV}"},
     "header of language names": {"train.de-en.tsv": f"English\tGerman\n{TSV}"},
     "csv": {"train.en-de.csv": as_csv(PAIRS)},
+    "csv with semicolons": {"train.en-de.csv": as_csv(PAIRS, ";")},
+    "csv from a spreadsheet": {
+        "TRAIN.CSV": "\ufeffsep=;\r\n" + as_csv([("My words", ""), ("", ""), ("EN", "DE"), *PAIRS], ";")
+    },
+    "title and header": {"train.tsv": f"My words\n\nen\tde\n{TSV}"},
+    "title in a table": {"train.en-de.tsv": f"My words\t\n{TSV}"},
+    "header of short names": {"train.en-de.tsv": f"src\ttgt\n{TSV}"},
     "csv with ids": {"train.csv": as_csv([("id", "en", "de"), *((n, *pair) for n, pair in enumerate(PAIRS))])},
     "csv with metadata": {"dev-set.csv": as_csv([("en", "de", "url", "src"), *((*pair, "u", "s") for pair in PAIRS)])},
     "jsonl with metadata": {"train.jsonl": as_json_lines({"doc_id": "7", **record} for record in RECORDS)},
@@ -97,6 +104,13 @@ def test_flags_override_names_and_choose_directions(tmp_path):
         read_corpus(three, directions=["en-de", "en-it"])
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_another_encoding_on_request(tmp_path, encoding):
+    files = write(tmp_path, {"t.en-de.tsv": TSV.encode(encoding), "t.jsonl": '{"en": "early", "de": "früh"}'})
+    assert rows(read_corpus(files[0], encoding=encoding)) == EXPECTED
+    assert read_corpus(files, encoding=encoding)[-1]["source"] == "früh"
+
+
 def test_only_a_line_feed_ends_a_record(tmp_path):
     files = write(tmp_path, {"t.en": "one\rtwo\u2028.\nthree\n", "t.de": "eins zwei\ndrei\n"})
     assert list(read_corpus(files, directions=["en-de"])["source"]) == ["one\rtwo\u2028.", "three"]
@@ -117,7 +131,11 @@ def test_an_edited_file_is_read_again_and_rows_stay_on_disk(tmp_path):
         ({"t.source": "a\n", "t.target": "b\n"}, "Cannot tell what"),
         ({"t.tsv": "a b\tc d\n"}, "Cannot tell the languages"),
         ({"t.en-de.tsv": "a\tb\n\nc\td\te\n"}, "line 3, has 3 columns"),
-        ({"t.en-de.csv": "a;b\n"}, "separated by commas"),
+        ({"t.en-de.csv": "a|b\n"}, "separated by commas"),
+        ({"t.en-de.csv": "Yes, sir;Jawohl\n"}, "Both commas and semicolons"),
+        ({"t.en-de.csv": "a;b\nc;d;e\n"}, "line 2, has 3 columns .* semicolons"),
+        ({"t.en-de.tsv": "My words\na\tb\n"}, "line 1, has one column.* title"),
+        ({"t.en": "a\n" + "b" * 1_000_001, "t.de": "x\ny\n"}, "line 2, is over the limit"),
         ({"t.en-de.csv": 'a,b\n"c,d\ne,f\n'}, "not valid CSV"),
         ({"t.en-de.tsv": "a\tb\nearly\tfrüh\n".encode("latin-1")}, "line 2, is not UTF-8"),
         ({"t.en-de.tsv": "a\tb\n".encode("utf-16")}, "not UTF-8"),

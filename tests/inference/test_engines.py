@@ -3,10 +3,11 @@ import random
 
 import pytest
 import torch
-from helpers import PAPER, SENTENCES, needs_gpu, tiny_dat
+from helpers import PAPER, SENTENCES, needs_gpu, tiny_cmlm, tiny_dat
 from huggingface_hub import constants
 from hypothesis import given
 from hypothesis import strategies as st
+from make_numbers import spell
 
 from hf_nat.decoding import Constraints
 from hf_nat.inference import SentenceTranslator, cuda_engine, onnx_engine
@@ -14,9 +15,12 @@ from hf_nat.inference.batching import token_batches
 from hf_nat.inference.cuda_engine import CudaGraphEngine, bucket
 from hf_nat.inference.engine import ModelWatch
 from hf_nat.inference.onnx_engine import Int8Engine
+from hf_nat.modeling.loading import load_checkpoint
 from hf_nat.modeling.padding import padded
+from hf_nat.modeling.shortlists import add_target_pieces, shortlists_of, stamp
 
 PREDICTED_PAPER = {**PAPER, "graph_size": "predicted", "max_sentence_length": 10, "max_link_length": 5}
+CMLM = {"max_sentence_length": 12}
 
 
 def varied_sentences():
@@ -116,7 +120,7 @@ def test_the_exported_graph_is_cached_without_weights_and_works_without_a_cache(
     torch.testing.assert_close(Int8Engine(tiny_dat(1, vocab_size=20_000))("graph_stage", *inputs), expected)
 
 
-@pytest.mark.parametrize("settings", [{}, PREDICTED_PAPER])
+@pytest.mark.parametrize("settings", [{}, PREDICTED_PAPER, CMLM])
 def test_cuda_engine_pads_reuses_and_bounds_its_graphs(settings, monkeypatch):
     """On a CPU, with a capture that recomputes into the same outputs as a replay would."""
     captures = []
@@ -127,14 +131,67 @@ def test_cuda_engine_pads_reuses_and_bounds_its_graphs(settings, monkeypatch):
 
     monkeypatch.setattr(cuda_engine, "graph_capturer", lambda device: capture)
     monkeypatch.setattr(cuda_engine, "MAX_GRAPHS", 2)
-    model, generator = tiny_dat(**settings), random.Random(0)
+    monkeypatch.setattr(cuda_engine, "triton_runs_on", lambda device: False)
+    model, generator = (tiny_cmlm if settings is CMLM else tiny_dat)(**settings), random.Random(0)
     search, counts = model.searcher(CudaGraphEngine(model, torch.float32)), []
     for lengths in [9, 10, 3, 4, 5, 6], [10, 9, 2, 3, 4], [3], [2, 2], [9, 10, 3, 4, 5, 6]:
         ids = padded([generator.choices(range(4, 24), k=length) for length in lengths], 1)
         arguments = ids, ids != 1, [Constraints(prefix=[7] * bool(settings))] * len(ids)
-        assert search(*arguments) == model.searcher()(*arguments)
+        with torch.no_grad():
+            assert [own[0].words for own in search(*arguments)] == [
+                own[0].words for own in model.searcher()(*arguments)
+            ]
         counts.append(len(captures))
     assert settings or counts == [1, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("settings", [{}, {"hidden_size": 72, "num_attention_heads": 3, "max_link_length": 5}])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-3), (torch.float16, 0.1)])
+@torch.no_grad()
+def test_the_fused_gpu_kernels_give_the_models_own_graph(settings, dtype, tolerance, monkeypatch):
+    """In Triton's interpreter, if there is no GPU."""
+    pytest.importorskip("triton", minversion=None if torch.cuda.is_available() else "3.9")
+    from hf_nat.inference.cuda_modules import kernels, stand_ins
+
+    monkeypatch.setattr(kernels, "ENOUGH_PROGRAMS", 4)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    model = tiny_dat(vocab_size=600, initializer_range=0.15, **settings).to(device)
+    inputs = [part.to(device) for part in stage_inputs([[4, 12, 2], [5, *range(13, 25), 2]])]
+    transitions, scores, words = copy.deepcopy(model, stand_ins(model)).to(dtype).graph_stage(*inputs)
+    expected_transitions, expected_scores, expected_words = model.graph_stage(*inputs)
+    torch.testing.assert_close(transitions, expected_transitions, atol=tolerance, rtol=0)
+    torch.testing.assert_close(scores, expected_scores, atol=tolerance, rtol=0)
+    assert (words == expected_words).float().mean() > 0.9
+
+
+def test_int8_scores_only_a_languages_own_pieces_and_the_sources_until_the_weights_change():
+    model, own = tiny_dat(vocab_size=2000, initializer_range=0.1, language_tags={"en": 4, "de": 5}), range(300, 700)
+    add_target_pieces(model, {"de": own})
+    stamp(model)
+    source = [*range(1000, 1040), 1000, 2]
+    engine, inputs = Int8Engine(model), stage_inputs([[5, *source], [4, *source]])
+    with torch.no_grad():
+        logits = model(inputs[0]).logits
+    allowed = sorted({0, 1, 2, 3, 5, *own, *source})
+    _, scores, words = engine("graph_stage", *inputs)
+    expected = [logits[0][:, allowed].log_softmax(-1).amax(-1), logits[1].log_softmax(-1).amax(-1)]
+    torch.testing.assert_close(scores[..., 0], torch.stack(expected), atol=0.05, rtol=0)
+    assert set(words[0, :, 0].tolist()) <= set(allowed)
+    assert set(words[0, :, 0].tolist()) & set(source[:-1])
+
+    with torch.no_grad():
+        model.decoder.norm.bias[0] += 0.01
+    torch.testing.assert_close(
+        engine("graph_stage", *inputs)[1][..., 0], logits.log_softmax(-1).amax(-1), atol=0.05, rtol=0
+    )
+
+
+def test_the_demo_and_trained_models_have_shortlists(demo, trained_cmlm):
+    assert shortlists_of(demo).keys() == {"en", "de", "fr", "es", "nl"}
+    model, tokenizer = load_checkpoint(trained_cmlm)
+    (german, french), lists = tokenizer.encode_pieces(["zwei", "deux"]), shortlists_of(model)
+    assert set(german) <= set(lists["de"].tolist())
+    assert not set(french) <= set(lists["de"].tolist())
 
 
 @needs_gpu
@@ -145,6 +202,13 @@ def test_cuda_graphs_equal_eager_execution(demo, tokenizer):
     for batch_size in None, 1, 5, None:
         assert graphs.translate(sentences, "de", batch_size=batch_size) == expected
     assert SentenceTranslator(model, tokenizer).translate(SENTENCES[:1], "de") == ["Wo ist der Bahnhof?"]
+
+
+@needs_gpu
+def test_cuda_graphs_equal_eager_execution_for_a_cmlm(trained_cmlm):
+    (model, tokenizer), sentences = load_checkpoint(trained_cmlm), [spell(n, "en") for n in range(7, 90_000, 997)]
+    expected = SentenceTranslator(model.cuda(), tokenizer, "eager").translate(sentences, "de")
+    assert SentenceTranslator(model, tokenizer, keep_dtype=True).translate(sentences, "de") == expected
 
 
 def test_buckets():

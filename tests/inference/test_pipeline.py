@@ -86,14 +86,6 @@ def test_unusual_spaces_and_line_ends_change_no_word(pipe):
     assert texts(pipe(f"{SENTENCES[0]}\r{SENTENCES[0]}", tgt_lang="de")) == ["Wo ist der Bahnhof?\rWo ist der Bahnhof?"]
 
 
-def test_a_line_past_the_limit_is_refused_by_number_or_cut_on_request(pipe):
-    lines = ["Hello.", "the red kite and " * 400]
-    with pytest.raises(ValueError, match=r"Input 2 has \d+ pieces, and this model reads 254"):
-        pipe(lines, tgt_lang="de")
-    with pytest.warns(UserWarning, match="Input 2 .* cut"):
-        assert len(pipe(lines, tgt_lang="de", truncation=True)) == 2
-
-
 @pytest.mark.parametrize(
     ("inputs", "options", "message"),
     [

@@ -4,12 +4,14 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import PAPER, run_python, tiny_dat, weights_in
+import transformers
+from helpers import PAPER, TINY, run_python, tiny_dat, weights_in
 from safetensors.torch import save_file
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
 
 import hf_nat
-from hf_nat.modeling.loading import load_checkpoint
+from hf_nat.modeling.architectures import ARCHITECTURES, default_config, with_settings
+from hf_nat.modeling.loading import CheckpointError, load_checkpoint
 
 
 def test_auto_classes_load_the_demo():
@@ -61,30 +63,54 @@ def test_the_shim_never_counts_as_already_uploaded(tmp_path):
     assert set(model._get_files_timestamps(tmp_path)) == {file.name for file in tmp_path.iterdir()} - {"nat_shim.py"}
 
 
+@pytest.fixture(scope="module")
+def baseline(tokenizer, tmp_path_factory):
+    config = with_settings(default_config("autoregressive"), TINY)
+    config.vocab_size, folder = len(tokenizer), tmp_path_factory.mktemp("baseline")
+    ARCHITECTURES["autoregressive"](config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize("load", [load_checkpoint, lambda folder: transformers.pipeline("translation", str(folder))])
+@pytest.mark.parametrize("kind", ["dat", "baseline"])
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
         ("missing weight", "1 are missing"),
+        ("wrong shape", "1 are mismatched"),
         ("cut short", "damaged or cut short"),
         ("newer", "Upgrade hf_nat"),
         ("pickle", "safetensors"),
+        ("pickle in the config", "not a safetensors file"),
+        ("pickle in the index", "not a safetensors file"),
         ("no tokenizer", "no tokenizer.json"),
     ],
 )
-def test_a_bad_checkpoint_never_gives_random_weights(tmp_path, damage, message):
-    folder = Path(shutil.copytree(hf_nat.DEMO_MODEL, tmp_path / "model"))
-    file, weights = folder / "model.safetensors", weights_in(hf_nat.DEMO_MODEL)
+def test_a_bad_checkpoint_never_gives_random_weights(tmp_path, monkeypatch, baseline, load, kind, damage, message):
+    folder = Path(shutil.copytree(hf_nat.DEMO_MODEL if kind == "dat" else baseline, tmp_path / "model"))
+    file, config, weights = folder / "model.safetensors", folder / "config.json", weights_in(folder)
+    settings, bias = json.loads(config.read_text()), next(name for name in weights if name.endswith("bias"))
     if damage == "missing weight":
-        save_file({name: weight for name, weight in weights.items() if name != "link_head.gate.bias"}, file)
+        save_file({name: weight for name, weight in weights.items() if name != bias}, file)
+    elif damage == "wrong shape":
+        save_file(weights | {bias: torch.zeros(3)}, file)
     elif damage == "cut short":
-        file.write_bytes(file.read_bytes()[:1_000_000])
+        file.write_bytes(file.read_bytes()[:100_000])
     elif damage == "newer":
-        config = folder / "config.json"
-        config.write_text(json.dumps(json.loads(config.read_text()) | {"format_version": 2}))
+        settings["format_version"] = 2
     elif damage == "no tokenizer":
         (folder / "tokenizer.json").unlink()
     else:
+        name = "pytorch_model.bin" if damage == "pickle" else "adapter_model.bin"
+        torch.save(weights, folder / name)
         file.unlink()
-        torch.save(weights, folder / "pytorch_model.bin")
-    with pytest.raises((ValueError, OSError), match=message):
-        load_checkpoint(folder)
+        if "config" in damage:
+            settings["transformers_weights"] = name
+        elif "index" in damage:
+            index = {"metadata": {}, "weight_map": dict.fromkeys(weights, name)}
+            (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    config.write_text(json.dumps(settings))
+    monkeypatch.setattr(torch, "load", lambda *_, **__: pytest.fail("A file was unpickled."))
+    with pytest.raises((ValueError, OSError, CheckpointError), match=message):
+        load(folder)

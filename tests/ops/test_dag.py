@@ -69,7 +69,9 @@ def test_any_small_batch_equals_enumeration(shapes, seed, max_link):
 
 @pytest.mark.parametrize("sharpness", [1, 100])
 def test_graphs_of_several_blocks_equal_float64(backend, device, sharpness):
-    inputs = ragged_graphs([(9, 150), (12, 65), (16, 16), (5, 128), (7, 33)], sharpness=sharpness, device=device)
+    inputs = ragged_graphs(
+        [(9, 150), (70, 140), (12, 65), (16, 16), (5, 128), (7, 33)], sharpness=sharpness, device=device
+    )
     exact = [tensor.cpu().double() if tensor.is_floating_point() else tensor.cpu() for tensor in inputs]
     for actual, expected in zip(with_gradients(inputs, backend), with_gradients(exact, "torch"), strict=True):
         torch.testing.assert_close(actual, expected.float(), atol=2e-5 * sharpness, rtol=1e-4)

@@ -239,3 +239,22 @@ def test_a_checkpoints_ratio_can_be_raised_but_not_its_width(numbers, tmp_path):
     assert AutoModel.from_pretrained(tmp_path / "longer")(torch.tensor([[5, 500, 2]])).graph_lengths.tolist() == [12]
     with pytest.raises(ValueError, match="are mismatched"):
         train(tiny_recipe(numbers, tmp_path / "wider", intermediate_size=2048, **settings))
+
+
+@pytest.mark.parametrize("arch", ["dat", "cmlm"])
+def test_compiled_layers_train_to_the_same_weights(numbers, tmp_path, monkeypatch, arch):
+    """Through the tracer alone, which needs no C++ compiler."""
+    graphs, compile_ = [], torch.compile
+    monkeypatch.setattr(
+        torch,
+        "compile",
+        lambda call, mode, **options: compile_(
+            call, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True, **options
+        ),
+    )
+    for name in "plain", "compiled":
+        train(
+            tiny_recipe(numbers, tmp_path / name, arch=arch, compile=name == "compiled", dropout=0, optimiser="adamw")
+        )
+    torch.testing.assert_close(weights_in(tmp_path / "compiled"), weights_in(tmp_path / "plain"), atol=1e-3, rtol=0)
+    assert 3 <= len(graphs) <= 12
