@@ -73,6 +73,7 @@ class Server:
         self.chosen: dict[bool, systems.Translate] = {}
 
     def choose(self, many: bool, name: str, warm_up: list[str]) -> None:
+        self.chosen.clear()  # A peer loads a model for each setting, and its memory should count only one.
         self.chosen[many] = self.settings[many][name]()
         self.time(many, warm_up)
 
@@ -103,6 +104,7 @@ def compare(
 ) -> dict[str, Result]:
     """Settings are chosen on a sample of the first set. The first `singles` of each set are also timed one by one."""
     results, workers, sample = {}, {}, next(iter(sets.values()))[:trial_lines]
+    chosen: dict[str, list[str]] = {}
     with contextlib.ExitStack() as stack:
         for name, system in contenders.items():
             print(f"Trying the settings of {name}", file=sys.stderr)
@@ -112,14 +114,16 @@ def compare(
             workers[name].ask("choose", False, settings[0], sample[:1])
             described = [", ".join([own, *environment.values()]) for own in settings]
             results[name] = Result(described, time.perf_counter() - start)
-            workers[name].ask("choose", True, settings[1], sample)
+            chosen[name] = settings
         for _ in range(ROUNDS):
             for label, lines in sets.items():
                 for name, result in results.items():
                     if sum(latencies := result.latencies.setdefault(label, [])) < SECONDS_PER_FIGURE:
+                        workers[name].ask("choose", False, chosen[name][0], sample[:8])
                         latencies += workers[name].ask("time", False, lines[:singles])[0]
                 for name, result in results.items():
                     if sum(durations := result.durations.setdefault(label, [])) < SECONDS_PER_FIGURE:
+                        workers[name].ask("choose", True, chosen[name][1], sample)
                         seconds, result.translations[label] = workers[name].ask("time", True, lines)
                         durations += seconds
         for name, result in results.items():

@@ -2,7 +2,6 @@
 
 import argparse
 import difflib
-import gc
 import importlib
 import logging
 import os
@@ -42,7 +41,6 @@ class AboveProgressBars(logging.Handler):
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    owns_process = argv is None
     argv = sys.argv[1:] if argv is None else argv
     overview = Parser("hf-nat", description="Non-autoregressive translation.", allow_abbrev=False)
     overview.add_argument("--version", action="version", version=__version__)
@@ -60,8 +58,6 @@ def main(argv: Sequence[str] | None = None) -> None:
         close = difflib.get_close_matches(unknown[0].split("=")[0], parser._option_string_actions, 1)
         parser.error(f"unknown argument {unknown[0]}." + (f" Did you mean {close[0]}?" if close else ""))
 
-    if owns_process:
-        gc.freeze()  # Or each full collection, and the exit, would walk every object of the libraries.
     _send_messages_to_standard_error()
     try:
         command.run(arguments)

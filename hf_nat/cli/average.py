@@ -6,7 +6,7 @@ import logging
 from transformers.utils import CONFIG_NAME
 
 from hf_nat.modeling.loading import load_checkpoint
-from hf_nat.modeling.shortlists import stamp
+from hf_nat.modeling.stamp import stamp
 from hf_nat.training.averaging import average_checkpoints
 from hf_nat.training.run_folder import RunFolder, load_state
 

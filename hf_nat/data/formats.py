@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,8 +17,9 @@ from hf_nat.tokenization.languages import common_language_in_name, language_in_n
 
 SIDES = ("source", "target")
 SAMPLE_LINES = 200
-_SEPARATORS = {",": "commas", ";": "semicolons"}
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs"}
 _OTHER_NAMES_OF_SIDES = [["src", "tgt"], ["src", "trg"], ["original", "translation"], ["source text", "target text"]]
+_AROUND_A_HEADING = re.compile(r"^(?:text|sentence)[_ .-]|[_ .-](?:text|sentence)$| ?\([\w-]+\)$", re.IGNORECASE)
 _NAME_THE_LANGUAGES = "Put them in its name (train.en-de.tsv) or its header, or pass `--languages`."
 
 
@@ -48,9 +50,11 @@ def read_tsv(path: Path, languages: Sequence[str] | None, encoding: str) -> Iter
 def read_csv(path: Path, languages: Sequence[str] | None, encoding: str) -> Iterator[Pair]:
     """Spreadsheets separate by semicolons wherever the decimal mark is a comma."""
     sample = list(itertools.islice(read_lines(path, encoding), SAMPLE_LINES))
-    fitting = [mark for mark in _SEPARATORS if _makes_a_table(path, sample, mark, languages)]
+    stated = [mark for mark in _SEPARATORS if sample and sample[0].rstrip("\r\n") == f"sep={mark}"]  # By Excel
+    fitting = stated or [mark for mark in _SEPARATORS if _makes_a_table(path, sample, mark, languages)]
     if len(fitting) > 1:
-        raise ValueError(f"Both commas and semicolons divide {path} into columns. Add a header row, or save it as TSV.")
+        both = " and ".join(_SEPARATORS[mark] for mark in fitting[:2])
+        raise ValueError(f"Both {both} divide {path} into columns. Add a header row, or save it as TSV.")
     # If neither fits, the error is that of the likelier one.
     separator = fitting[0] if fitting else max(_SEPARATORS, key=lambda mark: sum(mark in line for line in sample))
     return _read_separated(path, read_lines(path, encoding), separator, languages)
@@ -107,7 +111,7 @@ def _read_table(
     path: Path, rows: Iterable[tuple[int, list[str]]], languages: Sequence[str] | None, separators: str
 ) -> Iterator[Pair]:
     header: list[str] | None = None
-    lone_line = None
+    lone_line = first_line = None
     for number, cells in rows:
         if not any(map(str.strip, cells)):
             continue
@@ -115,17 +119,17 @@ def _read_table(
             if len(list(filter(str.strip, cells))) == 1:  # A title. With no header after it, it may be a broken pair.
                 lone_line = lone_line or (number if len(cells) == 1 and not cells[0].startswith("sep=") else None)
                 continue
-            names = [_language_called(cell.strip(), languages) or cell.strip() for cell in cells]
-            if [name.lower() for name in names] in _OTHER_NAMES_OF_SIDES:
-                names = list(SIDES)
+            names = _headings(cells, languages)
             if _is_header(path, names, languages):
-                header, lone_line = list(map(_field_called, names)), None
+                header, lone_line = names, None
                 continue
             if lone_line:
                 break
             if languages is None:
                 raise ValueError(f"Cannot tell the languages of {path}. {_NAME_THE_LANGUAGES}")
-            header = list(languages)
+            header, first_line = list(languages), number
+        elif first_line and number <= first_line + 3 and set(_headings(cells, languages)) in (set(header), set(SIDES)):
+            raise ValueError(f"{path}, line {number}, is a header. Delete the title above it, on line {first_line}.")
         if not any(map(str.strip, cells[len(header) :])):  # Spreadsheets leave separators at the end of a row.
             del cells[len(header) :]
         if len(cells) != len(header):
@@ -144,17 +148,27 @@ def _read_table(
         )
 
 
-def _field_called(name: str) -> str:
-    return name.lower() if name.lower() in Pair._fields else name
-
-
-def _language_called(name: str, languages: Sequence[str] | None) -> str | None:
-    """The code of the file's language whose name, in English or in itself, this is."""
+def _column_called(cell: str, languages: Sequence[str] | None) -> str:
+    """The code or the side that a heading stands for, or else the heading."""
+    name = cell.strip().strip('"')
+    spellings = {name.casefold(), _AROUND_A_HEADING.sub("", name).casefold()}
     for code in languages or ():
         language = langcodes.Language.get(code)
-        if name.casefold() in (language.display_name().casefold(), language.autonym().casefold()):
+        own = {language.display_name(other).casefold() for other in ("en", *(languages or ()))}
+        regional = all(other == code or other.split("_")[0] != code for other in languages or ())
+        codes = {common_language_in_name(spelling) or "" for spelling in spellings}
+        if own & spellings or code in codes or (regional and code in {other.split("_")[0] for other in codes}):
             return code
-    return None
+    return name
+
+
+def _headings(cells: list[str], languages: Sequence[str] | None) -> list[str]:
+    names = [_column_called(cell, languages) for cell in cells]
+    lowered = [name.lower() for name in names]
+    for other in _OTHER_NAMES_OF_SIDES:
+        if sorted(lowered) == sorted(other):
+            return [SIDES[other.index(name)] for name in lowered]
+    return [lower if lower in Pair._fields else name for name, lower in zip(names, lowered, strict=True)]
 
 
 def _language_of_field(name: str, languages: Sequence[str] | None) -> str | None:

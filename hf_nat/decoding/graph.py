@@ -43,6 +43,7 @@ class Hypothesis(NamedTuple):
     words: list[int]  # With no start or end token
     score: float | None = None  # What the search ranked it by
     token_scores: list[float] | None = None  # log P(token | source, earlier tokens), for the words and the end token
+    cut: bool = False  # By a limit on its length
 
 
 START_ID, END_ID, MASK_ID = 0, 2, 3

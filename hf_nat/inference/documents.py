@@ -4,18 +4,20 @@ import dataclasses
 import functools
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from hf_nat.decoding import Constraints, Hypothesis
 from hf_nat.inference.glossary import UNSPACED, Glossary, hypotheses_with_terms
 from hf_nat.inference.segments import Parts, Sentence, around_spans, clauses
 from hf_nat.inference.sentences import SentenceTranslator
-from hf_nat.inference.spans import ATTEMPTS, Disguise, disguise
+from hf_nat.inference.spans import with_plain_letters, with_spans_hidden
+from hf_nat.inference.stand_ins import ATTEMPTS, Disguise, disguise
 
 _ODD_SPACE = re.compile(r"\s{2,}|[^\S ]")
 _UNSPACED = re.compile(f"[{UNSPACED}\u3000-\u303f\uff00-\uffef]")
 _FULL_STOPS = ".!?。！？"
+_FREE = Constraints()
 
 
 class Translation(NamedTuple):
@@ -26,14 +28,15 @@ class Translation(NamedTuple):
 class Document(NamedTuple):
     parts: Parts
     number: int  # For messages
-    prefix: Sequence[int] = ()  # For its first sentence
+    prefix: str = ""  # For its first sentence
     opens_line: bool = True
 
 
 class Request(NamedTuple):
     sentence: Sentence
     number: int
-    prefix: Sequence[int]
+    prefix: str
+    terms: list[str]
     opens_line: bool  # So it must have the terms that a glossary always requires.
 
 
@@ -52,77 +55,93 @@ class Job:
         for parts, number, prefix, opens_line in documents:
             for part in parts:
                 if isinstance(part, Sentence):
-                    requests.append(Request(part, number, prefix, opens_line))
-                    prefix, opens_line = (), False
-                elif "\n" in part or "\r" in part:
-                    opens_line = True
+                    requests.append(Request(part, number, prefix, self._terms(part, opens_line), opens_line))
+                    prefix, opens_line = "", False
+                else:
+                    prefix = prefix.removeprefix(part.strip()).lstrip()  # A bullet, say, is kept anyway.
+                    opens_line = opens_line or "\n" in part or "\r" in part
         found = iter(self._sentences(requests, attempt=0))
         return [_joined([part if isinstance(part, str) else next(found) for part in one.parts]) for one in documents]
 
+    def _terms(self, sentence: Sentence, opens_line: bool) -> list[str]:
+        if self.glossary is None:
+            return []
+        return self.glossary.required_by(with_spans_hidden(sentence.text, sentence.spans), always=opens_line)
+
     def _sentences(self, requests: list[Request], attempt: int) -> list[list[Translation]]:
         """Each attempt tries other stand-ins for the spans. After the last, the text around them is translated."""
-        translator = self.translator
-        disguises = [disguise(one.sentence.text, one.sentence.spans, attempt) for one in requests]
+        disguises = [disguise(*one.sentence[:2], attempt, one.prefix, one.terms) for one in requests]
         sources = self._encode([own.text if own else "" for own in disguises])
-        limit = translator.max_pieces if self.truncation else translator.longest_trained_source
         divided: dict[int, Parts] = {}
+        ready: dict[int, Disguise] = {}
         for row, (request, own, ids) in enumerate(zip(requests, disguises, sources, strict=True)):
             if own is None:
                 divided[row] = around_spans(request.sentence)
-            elif len(ids) > limit and self.truncation:
-                problem = f"Input {request.number} has {len(ids)} pieces in a sentence, and this model reads {limit}."
-                warnings.warn(f"{problem} The rest was cut.", stacklevel=2)
-                del ids[limit:]
-                disguises[row] = own._replace(optional=True)
-            elif len(ids) > limit and not request.sentence.fits:
-                divided[row] = clauses(request.sentence, limit, lambda texts: list(map(len, self._encode(texts))))
+            elif len(ids) > self.translator.longest_trained_source and not request.sentence.fits:
+                divided[row] = self._shortened(request, len(ids))
+            else:
+                ready[row] = own
 
-        rows = [row for row in range(len(requests)) if row not in divided]
-        found = self._search([requests[row] for row in rows], [sources[row] for row in rows])
-        results = {
-            row: self._checked(requests[row].sentence, disguises[row], own)
-            for row, own in zip(rows, found, strict=True)
-        }
-        if failed := [row for row in rows if not results[row]]:
+        found = self._search([sources[row] for row in ready], ready.values(), [requests[row].terms for row in ready])
+        results = {row: self._checked(requests[row], ready[row], own) for row, own in zip(ready, found, strict=True)}
+        if failed := [row for row in ready if not results[row]]:
             if attempt + 1 < len(ATTEMPTS):
-                results.update(
-                    zip(failed, self._sentences([requests[row] for row in failed], attempt + 1), strict=True)
-                )
+                retried = self._sentences([requests[row] for row in failed], attempt + 1)
+                results.update(zip(failed, retried, strict=True))
             else:
                 divided |= {row: around_spans(requests[row].sentence) for row in failed}
         if divided:
-            documents = [Document(parts, *requests[row][1:]) for row, parts in divided.items()]
+            documents = [
+                Document(parts, (one := requests[row]).number, one.prefix, one.opens_line)
+                for row, parts in divided.items()
+            ]
             results.update(zip(divided, self.translate(documents), strict=True))
         return [results[row] for row in range(len(requests))]
 
-    def _search(self, requests: list[Request], sources: list[list[int]]) -> list[list[Hypothesis]]:
-        constraints = [Constraints(one.prefix) for one in requests]
+    def _shortened(self, request: Request, pieces: int) -> Parts:
+        def count(texts: list[str]) -> list[int]:
+            return list(map(len, self._encode(texts)))
+
+        sentence, most = request.sentence, self.translator.max_pieces
+        if self.truncation and pieces > most:
+            problem = f"Input {request.number} has {pieces} pieces in a sentence, and this model reads {most}."
+            warnings.warn(f"{problem} The rest was cut.", stacklevel=2)
+            sentence = next((part for part in clauses(sentence, most, count) if isinstance(part, Sentence)), sentence)
+        return clauses(sentence, self.translator.longest_trained_source, count)
+
+    def _search(
+        self, sources: list[list[int]], disguises: Iterable[Disguise], terms: list[list[str]]
+    ) -> list[list[Hypothesis]]:
+        encode = self.translator.tokenizer.encode_pieces
+        constraints = [Constraints(*encode([own.prefix])) if own.prefix else _FREE for own in disguises]
         search: Callable[..., list[list[Hypothesis]]] = functools.partial(
             self.translator.hypotheses, tgt_lang=self.target, via=self.via, **self.options
         )
         if self.glossary is None:
             return search(sources, constraints=constraints)
-        required = [self.glossary.required_by(one.sentence.text, one.opens_line) for one in requests]
         count = self.options.get("num_return_sequences", 1)
-        return [own[:count] for own in hypotheses_with_terms(self.translator, search, sources, constraints, required)]
+        return [own[:count] for own in hypotheses_with_terms(self.translator, search, sources, constraints, terms)]
 
-    def _checked(self, sentence: Sentence, own: Disguise | None, hypotheses: list[Hypothesis]) -> list[Translation]:
-        """Those in which the spans came back."""
-        assert own is not None
-        translations = []
+    def _checked(self, request: Request, own: Disguise, hypotheses: list[Hypothesis]) -> list[Translation]:
+        """Those in which the spans came back, or that a limit of the user's cut short."""
+        sentence, translations = request.sentence, []
         for hypothesis in hypotheses:
-            if written := self.translator.text_of(hypothesis.words):
-                if sentence.unfinished and sentence.text[-1] not in _FULL_STOPS:
-                    written = written.rstrip(f" {_FULL_STOPS}") or written
-                text = own.restore(written)
-            else:
-                text = sentence.text  # Better the source than nothing.
-            if text is not None:
-                translations.append(Translation(text, [hypothesis]))
+            text = self.translator.text_of(hypothesis.words)
+            if sentence.unfinished and sentence.text[-1] not in _FULL_STOPS and text != own.prefix:
+                text = text.rstrip(f" ,{_FULL_STOPS}")
+            cut_on_request = hypothesis.cut and self.options.keys() & {"max_length", "max_new_tokens"}
+            if text and (cut_on_request or own.came_back(text)):
+                translations.append(Translation(own.restore(text), [hypothesis]))
+        if not translations and not sentence.spans:
+            warnings.warn(
+                f"The model wrote nothing for a sentence of input {request.number}, so it is kept.", stacklevel=2
+            )
+            return [Translation(sentence.text, hypotheses[:1])]
         return translations
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
-        return self.translator.tokenizer.encode_pieces([_ODD_SPACE.sub(self._known_space, text) for text in texts])
+        plain = [_ODD_SPACE.sub(self._known_space, with_plain_letters(text)) for text in texts]
+        return self.translator.tokenizer.encode_pieces(plain)
 
     def _known_space(self, space: re.Match[str]) -> str:
         """A tab or a no-break space that the model never saw would be spelt in bytes, and derail its translation."""

@@ -35,6 +35,10 @@ class Glossary:
             else:
                 self._always.append(target.strip())
 
+    def has_source(self, text: str) -> bool:
+        words = _words(text)
+        return any(words == source for source, _ in self._by_first_word.get(words[0] if words else "", ()))
+
     def required_by(self, sentence: str, always: bool = True) -> list[str]:
         """With the terms that are `always` required, or without."""
         words, start, required = _words(sentence), 0, self._always * always

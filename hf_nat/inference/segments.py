@@ -7,25 +7,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import regex
-import sentencex
 
-from hf_nat.inference.spans import DECORATION, Span, between, find_spans
+from hf_nat.inference.boundaries import QUOTES, sentence_ends
+from hf_nat.inference.spans import DECORATION, Span, between
 
 STAND_IN_PIECES = 4
 _LINE = re.compile(r"[^\r\n\v\f\x1c-\x1e\x85\u2028\u2029]+|[\r\n\v\f\x1c-\x1e\x85\u2028\u2029]+")
 # Most sentences need none of the work below.
-_PLAIN = re.compile(r"[¿¡]?[A-Za-zÀ-ÖØ-öø-ž]++(?:(?:,? |['’-])[A-Za-zÀ-ÖØ-öø-ž]++)*+(?:\.|\s?[?!])?")
+_PLAIN = re.compile(r"[¿¡]?[A-Za-zÀ-ÖØ-öø-ž]++(?:(?:,? |['’-])[A-Za-zÀ-ÖØ-öø-ž]++)*+(?:\.|[ \u00a0\u202f]?[?!])?")
 _LETTER = regex.compile(r"\p{L}")
-_EMOJI = regex.compile(r"[\p{Emoji_Presentation}]|.\uFE0F")
-_QUOTES = '"“”„«»「」『』()（）[]'
-_UNQUOTED = str.maketrans(dict.fromkeys(_QUOTES, " "))
-_INNER_STOP = regex.compile(r"[\p{Sentence_Terminal}…](?=\P{L}{0,200}+\p{L})")
-_AFTER_STOP = regex.compile(r"(?<=[\p{Sentence_Terminal}…])(?: ?[»”]|[\"“«」』)）\]])*+")
-_STARTS_LOWER = regex.compile(r"(?<=\p{L}{3}[.!?] )\p{Ll}")
 _BLANK = regex.compile(r"[\s\uFEFF\u200B]*+")
 _MARKER = regex.compile(r"(?:[-–—*+•·‣▪>|]++|#{1,6}|\d{1,3}[.)](?=\s+[^\p{Ll}\s])|\[[ xX]\]|\(?[a-z]\))(?=\s)")
 _CLOSING = regex.compile(r"(?r)[\s\uFEFF\u200B\p{Sentence_Terminal}…]*")
 _PUNCTUATION = regex.compile(r"[^\p{L}\p{N}]*+")
+_ENTITY_END = regex.compile(r"(?<=&#?\w{2,8};)")
 _BREAKS = {**dict.fromkeys(",，、،)", 2), **dict.fromkeys(";:—–；：.!?…。！？", 3)}
 
 
@@ -43,71 +38,23 @@ class Splitter(NamedTuple):
     """Finds the sentences of a text, and the spans to protect in them.
 
     Args:
-        languages: those that the text may be in. A sentence ends where the rules of them all say so. With none, a line
-            is one sentence.
-        protects: whether a span is to be protected, or None for no span.
-        known_languages: the model's. Words in any other script are protected.
+        languages: those that the text may be in. With none, a line is one sentence.
+        find_spans: from a line to its spans.
     """
 
     languages: Sequence[str]
-    protects: Callable[[str], bool] | None
-    known_languages: tuple[str, ...] = ()
+    find_spans: Callable[[str], list[Span]]
 
     def split(self, text: str) -> Parts:
-        if _PLAIN.fullmatch(text) and text.isprintable():
+        if _PLAIN.fullmatch(text):
             return [Sentence(text)]
         return [part for line in _LINE.findall(text) for part in self._split_line(line)]
 
     def _split_line(self, line: str) -> Iterator[str | Sentence]:
-        found = find_spans(line, self.known_languages) if self.protects else []
-        spans = [span for span in found if self.protects and self.protects(line[span.start : span.end])]
-        cuts = sorted(self._sentence_ends(line, spans)) if self.languages else []
+        spans = self.find_spans(line)
+        cuts = sentence_ends(line, spans, self.languages) if self.languages else []
         for text, own in _cut(line, spans, cuts):
             yield from _trimmed(Sentence(text, own), markers=bool(self.languages))
-
-    def _sentence_ends(self, line: str, spans: list[Span]) -> set[int]:
-        # An emoji often ends a sentence, in place of a full stop.
-        ends = {
-            span.end
-            for span in spans
-            if span.kind == "mark"
-            and _EMOJI.match(line, span.start)
-            and _starts_sentence(line[span.end : span.end + 3])
-        }
-        hidden = _with_spans_hidden(line, spans)
-        if not _INNER_STOP.search(hidden):
-            return ends
-        # The library finds no end inside quotes or brackets, nor in text with no capitals.
-        plain = (_STARTS_LOWER.sub("A", hidden) if line.islower() else hidden).translate(_UNQUOTED)
-        for next_start in set.intersection(*(_boundaries(language, plain) for language in self.languages)):
-            stop = next_start
-            while stop and plain[stop - 1].isspace():
-                stop -= 1
-            end = closing.end() if (closing := _AFTER_STOP.match(line, stop)) else stop
-            continues = end > stop and line[next_start : next_start + 1].islower()  # "Go!" he said.
-            if not continues:
-                ends.add(end)
-        return ends
-
-
-def _boundaries(language: str, text: str) -> set[int]:
-    return {found["end_index"] for found in sentencex.get_sentence_boundaries(language.split("_")[0], text)}
-
-
-def _starts_sentence(following: str) -> bool:
-    return following[:1] == " " and (following[1:2].isupper() or following[1:2] in ("¿", "¡"))
-
-
-def _with_spans_hidden(line: str, spans: list[Span]) -> str:
-    """At the same length, with a name as a capitalised word, and a mark as white space."""
-    end = 0
-    parts: list[str] = []
-    for span in spans:
-        if span.kind != "number":
-            size = span.end - span.start
-            parts += line[end : span.start], " " * size if span.kind in DECORATION else "Q".ljust(size, "q")
-            end = span.end
-    return "".join([*parts, line[end:]])
 
 
 def _cut(text: str, spans: Sequence[Span], cuts: Iterable[int]) -> Iterator[tuple[str, list[Span]]]:
@@ -125,7 +72,7 @@ def _shifted(spans: Iterable[Span], origin: int) -> list[Span]:
 
 
 def _trimmed(sentence: Sentence, markers: bool = False) -> Parts:
-    """Set apart what is around the words: white space, marks, and if `markers`, a list's marker and outer quotes."""
+    """Set apart white space, marks and a last comma around the words; if `markers`, also list markers and quotes."""
     text, spans = sentence.text, sentence.spans
     if not any(_LETTER.search(text, *stretch) for stretch in between(spans, 0, len(text))):
         return [text]
@@ -137,19 +84,25 @@ def _trimmed(sentence: Sentence, markers: bool = False) -> Parts:
         if (past := after_mark.get(start) or (markers and _end_of(_MARKER, text, start))) <= start:
             break
         start = past
+    if not _LETTER.search(text, start):  # Its only letter was the marker's.
+        return [text]
+    span_ends = {span.end for span in spans}
     while True:
-        while text[end - 1].isspace() or text[end - 1] in "\ufeff\u200b":
+        while end > start and (text[end - 1].isspace() or text[end - 1] in "\ufeff\u200b"):
             end -= 1
+        if end > start and text[end - 1] in ",;:—–" and end not in span_ends and not _ENTITY_END.match(text, end):
+            end, unfinished = end - 1, True
+            continue
         # The full stop goes too, if a mark comes before it.
         stop = end if end in before_mark else closing.start() if (closing := _CLOSING.match(text, start, end)) else end
         if stop not in before_mark or before_mark[stop] < start:
             break
         end, unfinished = before_mark[stop], True
     inner = [span for span in spans if start <= span.start and span.end <= end]
-    if markers and not any(quote in text[start + 1 : end - 1] for quote in _QUOTES):
-        if text[start] in _QUOTES:
+    if markers and start < end and not any(quote in text[start + 1 : end - 1] for quote in QUOTES):
+        if text[start] in QUOTES:
             start = _end_of(_BLANK, text, start + 1)
-        if text[end - 1] in _QUOTES and not (inner and inner[-1].end == end):
+        if text[end - 1] in QUOTES and not (inner and inner[-1].end == end):
             end = start + len(text[start : end - 1].rstrip())
     if not any(_LETTER.search(text, *stretch) for stretch in between(inner, start, end)):
         return [text]
@@ -209,14 +162,5 @@ def clauses(sentence: Sentence, limit: int, count_pieces: Callable[[list[str]], 
     return [
         part
         for number, (own_text, own_spans) in enumerate(pieces, 1)
-        for part in _clause(Sentence(own_text, own_spans, sentence.unfinished or number < len(pieces), fits=True))
+        for part in _trimmed(Sentence(own_text, own_spans, sentence.unfinished or number < len(pieces), fits=True))
     ]
-
-
-def _clause(sentence: Sentence) -> Parts:
-    """The comma that ends it is kept as it is."""
-    text = sentence.text
-    ends_in_span = sentence.spans and sentence.spans[-1].end == len(text)
-    if sentence.unfinished and text[-1] in ",;:—–" and not ends_in_span:
-        return [*_trimmed(sentence._replace(text=text[:-1])), text[-1]]
-    return _trimmed(sentence)

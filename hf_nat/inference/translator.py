@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,10 @@ from hf_nat.inference.documents import Document, Job, Translation
 from hf_nat.inference.glossary import Glossary
 from hf_nat.inference.segments import Splitter
 from hf_nat.inference.sentences import SentenceTranslator
+from hf_nat.inference.spans import Span, find_spans, foreign_letter
 from hf_nat.tokenization.languages import Direction
+
+_LATIN = re.compile("[\0-\u024f\u2000-\u20cf]*")
 
 
 class Translator(SentenceTranslator):
@@ -55,32 +59,35 @@ class Translator(SentenceTranslator):
                 raise TypeError(f"Input {number} is a {type(text).__name__}, not a string.")
             if len(text) > MAX_CHARACTERS:
                 raise ValueError(f"Input {number} has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}.")
+            if not text.isascii():
+                text.encode()  # Refuses a lone surrogate, which no output could hold.
         terms = None if not glossary else glossary if isinstance(glossary, Glossary) else Glossary(glossary)
         # Terms that are required of every line can only be asked of the line as a whole.
         splits = split_sentences and not (terms and terms.required_by(""))
         languages = self._source_languages(src_lang, target) if splits else []
-        splitter = Splitter(languages, functools.partial(_is_no_term, terms) if protect else None, self._languages)
-        prefixes = self._prefixes(prefix, len(texts)) if prefix else [()] * len(texts)
+        splitter = Splitter(languages, functools.partial(self._spans, terms) if protect else lambda line: [])
+        prefixes = [prefix or ""] * len(texts) if isinstance(prefix, str) or not prefix else prefix
+        if texts and len(prefixes) != len(texts):
+            raise ValueError(f"There are {len(prefixes)} prefixes for {len(texts)} texts.")
         documents = [
-            Document(splitter.split(text), number, own)
+            Document(splitter.split(text), number, own.strip())
             for number, (text, own) in enumerate(zip(texts, prefixes, strict=False), first_number)
         ]
         return Job(self, target, via, terms, truncation, options).translate(documents)
 
+    def _spans(self, glossary: Glossary | None, line: str) -> list[Span]:
+        """Less those that the glossary translates."""
+        spans = find_spans(line, None if _LATIN.fullmatch(line) else self._foreign_letter)
+        return [span for span in spans if not glossary.has_source(line[span.start : span.end])] if glossary else spans
+
     @functools.cached_property
-    def _languages(self) -> tuple[str, ...]:
-        return tuple(self.tokenizer.languages)
+    def _foreign_letter(self) -> str:
+        return foreign_letter(self.tokenizer.languages, self.tokenizer.get_vocab())
 
     def _source_languages(self, src_lang: str | None, target: str) -> list[str]:
         if src_lang is not None:
             return [self.tokenizer.resolve_language(src_lang)]
-        return [language for language in self._languages if language != target] or [target]
-
-    def _prefixes(self, prefix: str | Sequence[str], texts: int) -> Sequence[Sequence[int]]:
-        prefixes = [prefix] * texts if isinstance(prefix, str) else prefix
-        if texts and len(prefixes) != texts:
-            raise ValueError(f"There are {len(prefixes)} prefixes for {texts} texts.")
-        return self.tokenizer.encode_pieces([text.strip() for text in prefixes])
+        return [language for language in self.tokenizer.tag_ids if language != target] or [target]
 
     def describe(self, translation: Translation) -> dict[str, Any]:
         """A translation that was made with `return_scores`, as the pipeline and `--json` give it."""
@@ -99,7 +106,3 @@ class Translator(SentenceTranslator):
             "confidence": math.exp(log_probability / max(1, len(tokens))),
             "tokens": [{"token": piece, "confidence": math.exp(score)} for piece, score in tokens],
         }
-
-
-def _is_no_term(glossary: Glossary | None, span: str) -> bool:
-    return glossary is None or not glossary.required_by(span, always=False)

@@ -18,7 +18,7 @@ RECORDED = (
     "longest_trained_source",
     "training_record",
     "target_pieces",
-    "target_pieces_checksum",
+    "weights_checksum",
 )
 _SIZES = (
     "vocab_size",
@@ -52,7 +52,8 @@ class NatConfig(NeverCopied, PreTrainedConfig):
         ngram_languages: those whose n-gram models are in the checkpoint.
         longest_trained_source: in pieces. The translator splits a longer sentence.
         training_record: the scores, settings and credit that the model card gives.
-        target_pieces, target_pieces_checksum: see `hf_nat.modeling.shortlists`.
+        target_pieces: see `hf_nat.modeling.shortlists`.
+        weights_checksum: of the weights that those two records hold for.
         slots: rows in the decoder's table of slots. Fixed when a model is built, so that its ratio can change later.
         format_version: of the checkpoint's files.
     """
@@ -85,7 +86,7 @@ class NatConfig(NeverCopied, PreTrainedConfig):
     longest_trained_source: int | None = None
     training_record: dict[str, Any] = dataclasses.field(default_factory=dict)
     target_pieces: dict[str, str] = dataclasses.field(default_factory=dict)
-    target_pieces_checksum: int | None = None
+    weights_checksum: int | None = None
     slots: int | None = None
     format_version: int = FORMAT_VERSION
 

@@ -16,6 +16,8 @@ from hf_nat.modeling.loading import load_checkpoint
 from hf_nat.modeling.model_card import model_card
 from hf_nat.tokenization import NatTokenizer
 
+_FLAGS = {"revision": "--revision", "commit_message": "--message"}
+
 
 def push_to_hub(
     model: PreTrainedModel,
@@ -75,7 +77,8 @@ def push_checkpoint(folder: str, repo_id: str, **options: Any) -> str:
         return push_to_hub(model, repo_id, tokenizer=tokenizer, **options)
     except Exception as error:  # The client's network errors share no base class with its others.
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
-        retry = shlex.join(["hf-nat", "push", folder, repo_id, *["--private"] * bool(options.get("private"))])
+        flags = [f"{flag}={options[name]}" for name, flag in _FLAGS.items() if options.get(name)]
+        retry = shlex.join(["hf-nat", "push", folder, repo_id, *flags, *["--private"] * bool(options.get("private"))])
         raise OSError(
             f"The upload failed ({reason}). The model is safe in {folder}; try again with: {retry}"
         ) from error

@@ -9,6 +9,7 @@ from huggingface_hub import ModelCard
 from transformers import PreTrainedModel
 
 from hf_nat.modeling.architectures import architecture_of, settings_of
+from hf_nat.modeling.stamp import is_as_stamped
 from hf_nat.tokenization.languages import Direction
 from hf_nat.version import __version__
 
@@ -41,6 +42,8 @@ def model_card(
 
 def _text(model: PreTrainedModel, languages: Sequence[str], repo_id: str) -> str:
     config, record = model.config, getattr(model.config, "training_record", {})
+    if not is_as_stamped(model):
+        record = {"credit": record.get("credit")}
     trained = list(map(Direction.parse, getattr(config, "trained_directions", [])))
     targets = [direction.target for direction in trained] or list(languages)
     target = next((code for code in targets if code != "en"), targets[0] if targets else None)

@@ -22,15 +22,15 @@ class NgramStore(MutableMapping[str, NgramModel]):
 
     def __init__(self, languages: Iterable[str] = (), checkpoint: str | PathLike[str] = "", **hub_options: Any) -> None:
         # The working directory may change before a model is first used.
-        self._models: dict[str, NgramModel | Path] = {
-            language: Path(checkpoint, file_name(language)).absolute() for language in languages
-        }
-        for language in self._models if not Path(checkpoint).is_dir() or hub_options.get("subfolder") else ():
+        folder = Path(checkpoint).absolute()
+        self._models: dict[str, NgramModel | str] = {code: str(folder / file_name(code)) for code in languages}
+        for language in self._models:
             with contextlib.suppress(OSError):  # Only a search that needs the file should fail for want of it.
-                self._models[language] = Path(cached_file(checkpoint, file_name(language), **hub_options)).absolute()
+                name = folder if folder.is_dir() else checkpoint
+                self._models[language] = cached_file(name, file_name(language), **hub_options)
 
     def __getitem__(self, language: str) -> NgramModel:
-        if isinstance(model := self._models[language], Path):
+        if isinstance(model := self._models[language], str):
             model = self._models[language] = NgramModel.load(model)
         return model
 

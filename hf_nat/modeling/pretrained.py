@@ -161,7 +161,7 @@ class NatPreTrainedModel(CheckpointModel):
             found = self.search(input_ids, mask, constraints, config, count, runner)
             if limit is not None and any(len(one.words) + 2 > limit for own in found for one in own):
                 warnings.warn(f"A translation reached the limit of {limit} tokens and was cut.", stacklevel=2)
-                found = [[one._replace(words=one.words[: max(0, limit - 2)]) for one in own] for own in found]
+                found = [[_cut_to(limit, one) for one in own] for own in found]
             if not return_scores or not any(found):
                 return found
             rows = [row for row, own in enumerate(found) for _ in own]
@@ -253,7 +253,11 @@ def unpacked(options: dict[str, Any]) -> dict[str, Any]:
 
 def with_scores(hypothesis: Hypothesis, token_scores: list[float]) -> Hypothesis:
     score = sum(token_scores) / len(token_scores) if hypothesis.score is None else hypothesis.score
-    return Hypothesis(hypothesis.words, score, token_scores)
+    return hypothesis._replace(score=score, token_scores=token_scores)
+
+
+def _cut_to(limit: int, one: Hypothesis) -> Hypothesis:
+    return one._replace(words=one.words[: max(0, limit - 2)], cut=len(one.words) + 2 > limit)
 
 
 def _as_nat(config: GenerationConfig) -> NatGenerationConfig:

@@ -85,7 +85,7 @@ def _autoregressive_searcher(
         if any(end not in row for row in rows):
             warnings.warn("A translation reached the length limit and was cut.", stacklevel=2)
         words = [row[: row.index(end)] if end in row else row for row in rows]
-        found = list(map(Hypothesis, words))
+        found = [Hypothesis(own, cut=end not in row) for own, row in zip(words, rows, strict=True)]
         if return_scores:
             found = list(map(with_scores, found, _autoregressive_token_scores(model, sources, source_mask, words)))
         return [found[start : start + count] for start in range(0, len(found), count)]

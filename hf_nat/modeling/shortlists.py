@@ -4,18 +4,18 @@ The record holds only for the weights that it was made for: training elsewhere m
 """
 
 import base64
-import zlib
 from collections.abc import Collection, Mapping
 
 import numpy as np
-import torch
 from transformers import PreTrainedModel
+
+from hf_nat.modeling.stamp import is_as_stamped
 
 
 def shortlists_of(model: PreTrainedModel) -> dict[str, np.ndarray]:
     """For each language, ids in order. Empty if the model has no record, or its weights have changed since."""
     packed = getattr(model.config, "target_pieces", None)
-    return _unpacked(packed) if packed and model.config.target_pieces_checksum == _checksum(model) else {}
+    return _unpacked(packed) if packed and is_as_stamped(model) else {}
 
 
 def add_target_pieces(model: PreTrainedModel, pieces: Mapping[str, Collection[int]]) -> None:
@@ -29,21 +29,8 @@ def add_target_pieces(model: PreTrainedModel, pieces: Mapping[str, Collection[in
         }
 
 
-def stamp(model: PreTrainedModel) -> None:
-    if getattr(model.config, "target_pieces", None):
-        model.config.target_pieces_checksum = _checksum(model)
-
-
 def _unpacked(packed: Mapping[str, str]) -> dict[str, np.ndarray]:
     return {
         language: np.flatnonzero(np.unpackbits(np.frombuffer(base64.b64decode(bits), np.uint8)))
         for language, bits in packed.items()
     }
-
-
-def _checksum(model: PreTrainedModel) -> int:
-    """In float16, which a checkpoint may be stored in."""
-    checksum = 0
-    for _, weight in sorted(model.named_parameters()):
-        checksum = zlib.crc32(weight.detach().to("cpu", torch.float16).contiguous().numpy().data, checksum)
-    return checksum

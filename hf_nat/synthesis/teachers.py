@@ -21,7 +21,7 @@ class Teacher(Protocol):
         """Refuse a direction that the teacher cannot be asked for."""
 
     def translate(self, sources: list[str], direction: Direction) -> list[str]:
-        """With "" for a source that is too long."""
+        """With "" for a source that is too long, or a translation that was cut."""
 
 
 def load_teacher(name: str) -> tuple[PreTrainedModel, Any]:
@@ -60,7 +60,9 @@ class OwnTeacher:
         self.translator.target_language(direction.target)
 
     def translate(self, sources: list[str], direction: Direction) -> list[str]:
-        return self.translator.translate(sources, self.translator.target_language(direction.target), **self.options)
+        translator, language = self.translator, self.translator.target_language(direction.target)
+        found = translator.hypotheses(translator.tokenizer.encode_pieces(sources), language, **self.options)
+        return ["" if best.cut else translator.text_of(best.words) for best, *_ in found]
 
 
 class StockTeacher:
@@ -72,6 +74,7 @@ class StockTeacher:
         self.model, self.tokenizer, self.prompt = model, tokenizer, prompt
         beams = max(model.generation_config.num_beams or 1, AUTOREGRESSIVE_METHODS["beam"])
         self.options = {"num_beams": beams, "do_sample": False, **options, "num_return_sequences": 1}
+        self.options["forced_eos_token_id"] = None  # It would hide that a translation was cut.
         self._only_direction: Direction | None = None
 
     def check(self, direction: Direction) -> None:
@@ -81,7 +84,7 @@ class StockTeacher:
     def translate(self, sources: list[str], direction: Direction) -> list[str]:
         tokenizer, (prefix, codes) = self.tokenizer, self._request(direction)
         texts = [prefix + source for source in sources]
-        inputs = tokenizer._build_translation_inputs(texts, None, *codes) if codes else tokenizer(texts)
+        inputs = tokenizer._build_translation_inputs(texts, return_tensors=None, **codes) if codes else tokenizer(texts)
         forced = {name: value for name, value in inputs.items() if name.startswith("forced")}
         longest = min(tokenizer.model_max_length, getattr(self.model.config, "max_position_embeddings", 1024))
         readable = [(place, ids) for place, ids in enumerate(inputs["input_ids"]) if len(ids) <= longest]
@@ -97,19 +100,22 @@ class StockTeacher:
                     translations[readable[member][0]] = tokenizer.decode(ids, skip_special_tokens=True).strip()
         return translations
 
-    def _request(self, direction: Direction) -> tuple[str, tuple[str, ...]]:
+    def _request(self, direction: Direction) -> tuple[str, dict[str, str]]:
         """The text to put before a source, and the tokenizer's codes for the two languages if it takes any."""
         tokenizer = self.tokenizer
         if self.prompt is not None:
             source, target = (langcodes.Language.get(code).display_name() for code in direction)
-            return self.prompt.replace("{source}", source).replace("{target}", target), ()
+            return self.prompt.replace("{source}", source).replace("{target}", target), {}
         if hasattr(tokenizer, "_build_translation_inputs"):  # M2M100, NLLB and mBART
             known = getattr(tokenizer, "lang_code_to_id", None) or tokenizer.get_added_vocab()
             codes = [code for code in known if language_in_name(code)]
-            return "", tuple(resolve_language(language, codes) for language in direction)
+            return "", {
+                "src_lang": resolve_language(direction.source, codes),
+                "tgt_lang": resolve_language(direction.target, codes),
+            }
         if marks := getattr(tokenizer, "supported_language_codes", None):  # Multilingual Marian
             codes = [code for mark in marks if language_in_name(code := mark.strip("<>"))]
-            return f">>{resolve_language(direction.target, codes)}<< ", ()
+            return f">>{resolve_language(direction.target, codes)}<< ", {}
         tasks = getattr(self.model.config, "task_specific_params", None) or {}
         if prefixes := {name: task.get("prefix", "") for name, task in tasks.items() if name.startswith("translation")}:
             if (name := "translation_{}_to_{}".format(*direction)) not in prefixes:
@@ -117,7 +123,7 @@ class StockTeacher:
                     f"The teacher has no task for {direction}, only {', '.join(prefixes)}. "
                     "Choose directions that it has, or give a `prompt`."
                 )
-            return prefixes[name], ()
+            return prefixes[name], {}
 
         stated = [language_in_name(getattr(tokenizer, f"{side}_lang", None) or "") for side in Direction._fields]
         if self._only_direction is None:
@@ -127,4 +133,4 @@ class StockTeacher:
                 f"The teacher cannot be told a language, so it gives {self._only_direction} and not {direction}. "
                 "Choose its one direction, or give a `prompt`."
             )
-        return "", ()
+        return "", {}

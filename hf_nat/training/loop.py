@@ -19,7 +19,7 @@ from hf_nat.data.examples import Example
 from hf_nat.data.filtering import EXPLANATIONS
 from hf_nat.modeling.hub import push_checkpoint
 from hf_nat.modeling.pretrained import NatPreTrainedModel
-from hf_nat.modeling.shortlists import stamp
+from hf_nat.modeling.stamp import stamp
 from hf_nat.training.batches import BatchStream
 from hf_nat.training.compiling import CompiledLayers
 from hf_nat.training.optimiser import Optimiser, learning_rate

@@ -151,5 +151,7 @@ def test_averaging_checkpoints_or_a_run(hf_nat_command, tokenizer, numbers, tmp_
     hf_nat_command("average", "run", "--best", 1, "--output-dir", "best")
     best = max(reversed(history), key=lambda entry: entry["bleu"])["step"]
     torch.testing.assert_close(weights_in("best"), weights_in(f"run/checkpoints/step-{best}"))
-    for name in "config.json", "generation_config.json", "ngram-de.safetensors":
+    averaged, finished = (json.loads((tmp_path / name / "config.json").read_text()) for name in ("best", "run"))
+    assert {name for name in finished if averaged[name] != finished[name]} - {"weights_checksum"} == {"training_record"}
+    for name in "generation_config.json", "ngram-de.safetensors":
         assert (tmp_path / "best" / name).read_bytes() == (tmp_path / "run" / name).read_bytes()

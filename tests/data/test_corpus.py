@@ -69,6 +69,17 @@ FORMS = {
     },
     "title and header": {"train.tsv": f"My words\n\nen\tde\n{TSV}"},
     "title in a table": {"train.en-de.tsv": f"My words\t\n{TSV}"},
+    **{
+        f"reversed header {header!r}": {"train.en-de.tsv": f"{header}\n" + "".join(f"{de}\t{en}\n" for en, de in PAIRS)}
+        for header in (
+            "de-DE\ten-US",
+            "Deutsch\tEnglisch",
+            '"de"\t"en"',
+            "text_de\ttext_en",
+            "German (de)\tEnglish (en)",
+            "tgt\tsrc",
+        )
+    },
     "header of short names": {"train.en-de.tsv": f"src\ttgt\n{TSV}"},
     "csv with ids": {"train.csv": as_csv([("id", "en", "de"), *((n, *pair) for n, pair in enumerate(PAIRS))])},
     "csv with metadata": {"dev-set.csv": as_csv([("en", "de", "url", "src"), *((*pair, "u", "s") for pair in PAIRS)])},
@@ -133,6 +144,7 @@ def test_an_edited_file_is_read_again_and_rows_stay_on_disk(tmp_path):
         ({"t.en-de.tsv": "a\tb\n\nc\td\te\n"}, "line 3, has 3 columns"),
         ({"t.en-de.csv": "a|b\n"}, "separated by commas"),
         ({"t.en-de.csv": "Yes, sir;Jawohl\n"}, "Both commas and semicolons"),
+        ({"t.en-de.tsv": "My words\tMay\nde\ten\na\tb\n"}, "line 2, is a header"),
         ({"t.en-de.csv": "a;b\nc;d;e\n"}, "line 2, has 3 columns .* semicolons"),
         ({"t.en-de.tsv": "My words\na\tb\n"}, "line 1, has one column.* title"),
         ({"t.en": "a\n" + "b" * 1_000_001, "t.de": "x\ny\n"}, "line 2, is over the limit"),
@@ -163,7 +175,7 @@ sentences = st.text(st.characters(codec="utf-8", exclude_characters="\n\t\ufeff"
 def test_any_text_is_read_back(tmp_path_factory, pairs, kind):
     content = {
         "tsv": "\n".join(map("\t".join, pairs)),
-        "csv": as_csv(pairs),
+        "csv": as_csv([("en", "de"), *pairs]),  # Without a header, "a;b,c" is ambiguous.
         "jsonl": as_json_lines({"en": one, "de": other} for one, other in pairs),
     }
     corpus = read_corpus(

@@ -11,19 +11,59 @@ from hypothesis import strategies as st
 from hf_nat.decoding import Hypothesis
 from hf_nat.inference import Translator
 from hf_nat.inference.segments import Sentence, Splitter, around_spans, clauses
-from hf_nat.inference.spans import find_spans
+from hf_nat.inference.spans import find_spans, foreign_letter
 
 SPANS = [
     *("https://example.org/a_(b)?x=1&y=2#top", "www.example.org", "example.org/docs", "first.last+tag@example.co.uk"),
     *("{name}", "{0}", "{}", "{{ user.name }}", "${HOME}", "%s", "%d", "%(count)d", "%1$s", "%.2f", "$PATH", "@ann"),
     *("📦", "👍🏽", "👨\u200d👩\u200d👧", "🇩🇪", "1️⃣", "❤️", "→", "₹", "<br/>", '<a href="x.y">', "`ls -l`", "&amp;"),
     *("1000", "-5", "1,299.99", "2024-01-05", "5:30", "12345678901234567890", "A320", "user_name", "report.pdf"),
+    *(
+        "£20",
+        "5 €",
+        "5kg",
+        ".5",
+        "½",
+        "m²",
+        "2019,2020",
+        "#1a2b3c",
+        "123e4567-e89b-12d3-a456-426614174000",
+        "README.MD",
+    ),
     *("/usr/local/bin", "C:\\Users\\ann", "你好", "Привет мир"),
 ]
 WORDS = ["the", "Dog", "ran", "früh", "I", "Tom", "Dr.", "ß", "x" * 70]
-MARKS = [" ", " ", " ", ". ", "? ", ", ", "\n", "\r\n", "\t", "  ", '"', "(", ")", "- ", "。", "\u2028", "**", "\ufeff"]
-documents = st.lists(st.sampled_from(WORDS * 4 + MARKS * 2 + SPANS) | st.text(max_size=2), max_size=60).map("".join)
-SPLITTER = Splitter(["en"], lambda span: True, ("en", "de"))
+MARKS = [
+    " ",
+    " ",
+    " ",
+    ". ",
+    "? ",
+    ", ",
+    "\n",
+    "\r\n",
+    "\t",
+    "  ",
+    '"',
+    "(",
+    ")",
+    "- ",
+    "。",
+    "\u2028",
+    "**",
+    "\ufeff",
+    "\xa0.",
+    "a) ",
+    ":",
+    "_",
+    "[",
+    "](x)",
+]
+documents = st.lists(
+    st.sampled_from(WORDS * 4 + MARKS * 2 + SPANS) | st.text(st.characters(codec="utf-8"), max_size=2), max_size=60
+).map("".join)
+FOREIGN = foreign_letter(["en", "de"], [])
+SPLITTER = Splitter(["en"], lambda line: find_spans(line, FOREIGN))
 
 
 class Scripted(Translator):
@@ -90,12 +130,20 @@ def test_each_span_comes_back_once_whatever_the_model_does(tokenizer, rewrite):
 @pytest.mark.parametrize("span", SPANS)
 def test_a_span_is_found_whole_and_without_the_punctuation_around_it(span):
     for text in f"See {span}.", f"See ({span}), then go":
-        assert [text[start:end] for start, end, _ in find_spans(text, ("en",))] == [span]
+        assert [text[start:end] for start, end, _ in find_spans(text, FOREIGN)] == [span]
 
 
-@pytest.mark.parametrize("text", ["e.g. this, i.e. that", "and/or a well-known U.S. firm's café", "z. B. für Ω"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "e.g. this, i.e. that",
+        "and/or a well-known U.S. firm's café",
+        "z. B. für Ω мир",
+        "home.then étudiant.es Lehrer*innen don&rsquo;t",
+    ],
+)
 def test_ordinary_words_are_not_spans(text):
-    assert find_spans(text, ("en", "el")) == []
+    assert find_spans(text, foreign_letter(["en", "el"], ["▁мир"])) == []
 
 
 def test_stand_ins_may_change_places_and_numbers_their_separators(tokenizer):
@@ -109,6 +157,8 @@ def test_stand_ins_may_change_places_and_numbers_their_separators(tokenizer):
     [
         ("Dr. Smith came at 5.30. He left!", ["Dr. Smith came at 5.30.", "He left!"]),
         ('"Go home. It is late."', ["Go home.", "It is late."]),
+        ("Wir leben im 21. Jahrhundert. Ja.", ["Wir leben im 21. Jahrhundert.", "Ja."]),
+        ("Shopping:\na) \n```sh\nDear Anna, :)", ["Shopping", "Dear Anna"]),
         ('"Go!" he said.', ['"Go!" he said.']),
         ("the gate is shut. ring the bell.", ["the gate is shut.", "ring the bell."]),
         ("See a.org/x?Y=1. {name} came 📦 We left 🙂.", ["See a.org/x?Y=1.", "{name} came", "We left"]),
@@ -120,7 +170,10 @@ def test_sentences(text, expected):
 
 
 def test_with_no_source_language_a_sentence_ends_only_where_all_agree():
-    assert sentences("Er kam am 3. Mai. Er ging.", Splitter(["en", "de"], None)) == ["Er kam am 3. Mai.", "Er ging."]
+    assert sentences("Er kam am 3. Mai. Er ging.", Splitter(["en", "de"], find_spans)) == [
+        "Er kam am 3. Mai.",
+        "Er ging.",
+    ]
 
 
 def test_sentences_of_an_unspaced_script_get_spaces_in_a_spaced_one(tokenizer):
@@ -132,6 +185,24 @@ def test_a_long_sentence_is_cut_at_its_commas_and_gains_no_full_stops(tokenizer)
     translator = Scripted(tokenizer, lambda text: text.upper().rstrip(".") + ".")
     assert translator(text := f"{clause}, {clause}; {clause}.") == text.upper()
     assert [tokenizer.decode_pieces(ids) for ids in translator.seen] == [clause, clause, f"{clause}."]
+
+
+@pytest.mark.parametrize(
+    "text", ["See [the book](a/b.md), [one](https://a.com/x).", "It is _very_ **good**, <b>my</b> dog."]
+)
+def test_markup_stays_around_its_words(tokenizer, text):
+    assert Scripted(tokenizer, str.upper)(text) == re.sub(
+        r"\(.*?\)|<.*?>|(\w)", lambda m: m[0].upper() if m[1] else m[0], text
+    )
+
+
+def test_windows_change_no_boundary():
+    assert sentences("Dr. Smith came home. " * 500) == ["Dr. Smith came home."] * 500
+
+
+def test_a_sentence_that_the_model_drops_is_kept_and_reported(tokenizer):
+    with pytest.warns(UserWarning, match="wrote nothing"):
+        assert Scripted(tokenizer, lambda text: "")("Hello there.") == "Hello there."
 
 
 def test_the_limit(tokenizer):

@@ -17,7 +17,8 @@ from hf_nat.inference.engine import ModelWatch
 from hf_nat.inference.onnx_engine import Int8Engine
 from hf_nat.modeling.loading import load_checkpoint
 from hf_nat.modeling.padding import padded
-from hf_nat.modeling.shortlists import add_target_pieces, shortlists_of, stamp
+from hf_nat.modeling.shortlists import add_target_pieces, shortlists_of
+from hf_nat.modeling.stamp import stamp
 
 PREDICTED_PAPER = {**PAPER, "graph_size": "predicted", "max_sentence_length": 10, "max_link_length": 5}
 CMLM = {"max_sentence_length": 12}

@@ -124,3 +124,12 @@ def test_a_prefix_and_a_glossary_in_a_document(demo_text):
     )
     result = demo_text("The car is red. {name} has an A320.", "de", glossary={"car": "Fahrzeug", "A320": "Flugzeug"})
     assert re.fullmatch(r"Das Fahrzeug ist rot\. \{name\} .*Flugzeug.*", result)
+    assert "https://example.com/dog" in demo_text("See https://example.com/dog now.", "de", glossary={"dog": "Köter"})
+    assert demo_text("Hello {name}, how are you?", "de", prefix="Hallo {name},").count("{name}") == 1
+    assert demo_text("- I am here.", "de", prefix="- Ich") == "- Ich bin hier."
+
+
+def test_entities_and_a_limit_on_the_output(demo_text):
+    assert demo_text("I don&rsquo;t know.", "de") == demo_text("I don’t know.", "de")
+    with pytest.warns(UserWarning, match="was cut"):
+        assert len(demo_text("I have 3 dogs and 4 cats and 5 birds.", "de", max_new_tokens=4).split()) <= 4

@@ -1,6 +1,7 @@
 """The real Hub client against a small server on loopback."""
 
 import base64
+import copy
 import hashlib
 import json
 import re
@@ -106,7 +107,8 @@ def test_the_command_pushes_all_that_a_fresh_process_needs_even_offline(hub, run
     assert run("-m", "hf_nat", "push", hf_nat.DEMO_MODEL, "me/model").stdout.endswith(f"/commit/{COMMIT}\n")
     card = check_upload(hub, tmp_path)
     assert "contributors of Tatoeba" in card
-    assert re.search(r"\| de-fr \| no \| \d", card)
+    scores = re.findall(r"\| \w\w-\w\w \| (?:yes|no) \| ([\d.]+)", card)
+    assert (len(scores), min(map(float, scores)) > 20) == (20, True)
     (example,) = re.findall(r"```python\n(.*?)```", card, re.DOTALL)
     greeting, online = run("-c", example + SEARCH.format("me/model")).stdout.splitlines()
     assert "Hallo" in greeting
@@ -159,6 +161,14 @@ def test_training_pushes_and_a_failed_upload_loses_nothing(hub, run, numbers, tm
     assert all(text in card for text in ("de-en, en-de, en-fr, fr-en", "| en-de | yes |", "| updates | 2 |", "By us"))
     assert {weight.dtype for weight in weights_in(folder).values()} == {torch.float16}
     assert len(hub.files["model.safetensors"]) == (folder / "model.safetensors").stat().st_size
+
+
+def test_a_card_gives_no_scores_for_weights_that_have_changed(demo):
+    model = copy.deepcopy(demo)
+    assert "## Scores" in str(model_card(model, ["en"], "me/model"))
+    torch.nn.init.zeros_(model.decoder.norm.bias)
+    card = str(model_card(model, ["en"], "me/model"))
+    assert ("## Scores" in card, "Tatoeba" in card) == (False, True)
 
 
 def test_a_card_keeps_what_a_person_wrote_and_users_text_stays_text():

@@ -72,6 +72,13 @@ def test_a_prompted_teacher_in_workers_and_on_a_stream(prompted):
     assert hf_nat.distill(too_long, prompted, prompt="{target}: ")["target"][:] == ["old"]
 
 
+def test_a_translation_that_was_cut_is_not_used(prompted):
+    assert hf_nat.distill(ANIMALS, prompted, prompt="{target}: ", max_new_tokens=1)["target"][:] == ["?"] * 4
+    rows = corpus((SENTENCES[3], "old", "en", "de"))
+    with pytest.warns(UserWarning, match="was cut"):
+        assert hf_nat.distill(rows, hf_nat.DEMO_MODEL, max_new_tokens=3)["target"][:] == ["old"]
+
+
 def test_a_teachers_own_task_prefixes(prompted):
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(prompted)
     tokenizer = transformers.AutoTokenizer.from_pretrained(prompted)
