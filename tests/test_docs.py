@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,10 @@ import pytest
 from helpers import ROOT
 from make_numbers import spell
 from transformers import pipeline
+
+import hf_nat
+from hf_nat.cli import COMMANDS
+from hf_nat.decoding.generation_config import SEARCH_OPTIONS
 
 PAGES = [ROOT / "README.md", ROOT / "hf_nat/demo/README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -26,6 +31,26 @@ def test_python_examples(page, tmp_path, monkeypatch):
     checked, count = re.subn(r"^(\S.*?)\s+# -> (.*)$", r"assert (\1) == (\2), (\1)", code, flags=re.MULTILINE)
     assert count
     exec(checked, {})
+
+
+def test_the_reference_lists_every_command_name_and_search_option():
+    text = (ROOT / "docs/reference.md").read_text("utf-8")
+    internal = {"__version__", "StockConfigLoader", "ResidualM2M100Config", "ResidualM2M100ForConditionalGeneration"}
+    assert [name for name in {*COMMANDS, *SEARCH_OPTIONS, *hf_nat.__all__} - internal if f"`{name}`" not in text] == []
+    for name, option in SEARCH_OPTIONS.items():
+        assert option.default is None or re.search(rf"`{name}` \| `?{option.default}`? \|", text)
+
+
+def test_the_readmes_commands(numbers, tmp_path, hf_nat_command):
+    text = (ROOT / "README.md").read_text("utf-8")
+    translate, train, *_ = (
+        shlex.split(line) for line in re.findall(r"hf-nat (.*)", "".join(blocks(ROOT / "README.md", "sh")))
+    )
+    assert f"prints `{hf_nat_command(*translate).strip()}`" in text
+    for file in numbers.glob("train.*"):
+        (tmp_path / file.name).symlink_to(file)
+    hf_nat_command(*train, "--max-steps", 1, "--batch-tokens", 64, "--model-config", ROOT / "modeling/tiny.json")
+    assert (tmp_path / train[-1] / "model.safetensors").is_file()
 
 
 def test_the_tutorial_learns_to_reorder_and_to_translate_zero_shot(tmp_path):
