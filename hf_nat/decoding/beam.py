@@ -16,7 +16,7 @@ from hf_nat.decoding.kernels import Steps, best_steps, is_banned
 from hf_nat.ngram import estimate
 from hf_nat.ngram.lookup import advance
 from hf_nat.ngram.model import END, START, Trie
-from hf_nat.ops.numba_tools import kernel
+from hf_nat.ops.numba_tools import kernel, leaf_kernel
 
 if TYPE_CHECKING:
     from hf_nat.decoding.generation_config import NatGenerationConfig
@@ -189,7 +189,7 @@ def _survivors(
     return found[order[:chosen]], scores[order[:chosen]]
 
 
-@kernel
+@leaf_kernel
 def _extend(
     task: Task,
     trie: Trie,
@@ -208,7 +208,7 @@ def _extend(
         prefixes[child].total = np.logaddexp(prefixes[child].total, value)
 
 
-@kernel
+@leaf_kernel
 def _child(task: Task, trie: Trie, prefixes: np.ndarray, used: np.ndarray, parent: int, word: int) -> int:
     """The prefix that is one word longer, made if it is new."""
     index = prefixes[parent].first_child
@@ -252,7 +252,7 @@ def _owed_pieces(task: Task, prefixes: np.ndarray, prefix: int) -> np.ndarray:
     return owed[:count]
 
 
-@kernel
+@leaf_kernel
 def _overlap(prefixes: np.ndarray, prefix: int, term: np.ndarray) -> int:
     """The length of the longest start of the term that the prefix ends with."""
     for size in range(len(term), 0, -1):
@@ -264,7 +264,7 @@ def _overlap(prefixes: np.ndarray, prefix: int, term: np.ndarray) -> int:
     return 0
 
 
-@kernel
+@leaf_kernel
 def _add_mass(
     prefixes: np.ndarray,
     masses: np.ndarray,
@@ -288,13 +288,13 @@ def _add_mass(
     new.next_at_vertex, at_vertex[vertex] = at_vertex[vertex], index
 
 
-@kernel
+@leaf_kernel
 def _has_room(task: Task, prefixes: np.ndarray, prefix: int, vertex: int) -> bool:
     """Whether the inner vertices after this one can hold the pieces that the prefix still owes."""
     return len(task.term_pieces) - prefixes[prefix].pieces_met <= max(0, len(task.words) - 2 - vertex)
 
 
-@kernel
+@leaf_kernel
 def _is_stutter(task: Task, previous: int, word: int) -> bool:
     if word != previous or task.keep_all_repeats:
         return False

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from hf_nat.decoding.graph import LAST_CONTROL_ID
 from hf_nat.decoding.repeats import BYTES, DIGITS
+from hf_nat.inference.core_sharing import CoreSharing
 from hf_nat.inference.engine import Engine, Stage
 from hf_nat.inference.onnx_export import InputTypes, export_stage
 from hf_nat.inference.onnx_modules import lowered, quantised
@@ -22,15 +24,25 @@ from hf_nat.modeling.shortlists import shortlists_of
 from hf_nat.ops.threads import map_in_threads
 
 MAX_THREADS_PER_SENTENCE = 4
-# Weights times vertices, about 3 ms. Below it a second thread saves little, and stalls the first if its core is busy.
-WORK_WORTH_SHARING = 600_000_000
+# Weights times vertices, about a quarter of a millisecond. Less is not worth waking a thread for.
+WORK_WORTH_SHARING = 80_000_000
 
 
 class Session(NamedTuple):
     runtime: onnxruntime.InferenceSession
     names: list[str]  # Of the stage's inputs
     parameters: list[str]  # What the stage itself calls them
-    projects: bool
+    projection: Projection | None
+    uses_shortlists: bool
+
+    def run(self, inputs: list[np.ndarray]) -> list[np.ndarray]:
+        """For one sentence."""
+        feed, given = dict(zip(self.names, inputs, strict=True)), dict(zip(self.parameters, inputs, strict=True))
+        if self.projection is not None:
+            # Words that are asked for, beyond the end token, are scored against the whole vocabulary.
+            short = self.uses_shortlists and ("asked_ids" not in given or given["asked_ids"].size == 1)
+            feed |= self.projection.inputs_for(given["input_ids"][0].tolist() if short else None)
+        return self.runtime.run(None, feed)
 
 
 class Int8Network:
@@ -50,6 +62,7 @@ class Int8Network:
         weight, scales = quantised(model.lm_head, safe_weight_range())
         self.projection = Projection(weight.numpy(), scales.numpy(), shortlists)
         self.weights = sum(weight.numel() for weight in model.parameters())
+        self.cores = CoreSharing()
         self.session = functools.cache(self._session)
 
     def _session(self, stage: Stage, input_types: InputTypes, padded: bool, threads: int) -> Session:
@@ -58,7 +71,9 @@ class Int8Network:
         exported = export_stage(network, stage, input_types)
         names, projects = [slot.name for slot in exported.graph.input], self.projection.install(exported)
         parameters = list(inspect.signature(getattr(network, stage.name)).parameters)[: len(names)]
-        return Session(_runtime(exported.SerializeToString(), threads), names, parameters, projects)
+        runtime, top_words = _runtime(exported.SerializeToString(), threads), dict(stage.constants).get("top_words", 1)
+        projection = self.projection if projects else None
+        return Session(runtime, names, parameters, projection, cast(int, top_words) <= MAX_TOP_WORDS)
 
 
 class Int8Engine(Engine[Int8Network]):
@@ -76,29 +91,27 @@ class Int8Engine(Engine[Int8Network]):
     ) -> tuple[Tensor, ...]:
         arrays = [tensor.numpy() for tensor in inputs]
         rows = len(arrays[0])
-        starts = range(rows + 1) if owners is None else [*np.unique(owners, return_index=True)[1], rows]
-        work = derived.weights * rows * max(array.shape[1] for array in arrays)
-        shared = len(starts) == 2 and work > WORK_WORTH_SHARING
+        if owners is None:
+            starts: Sequence[int] = range(rows + 1)
+        else:
+            starts = [0, *(np.flatnonzero(owners[1:] != owners[:-1]) + 1).tolist(), rows]
+        positions = rows * max(array.shape[1] for array in arrays)
+        shared = len(starts) == 2 and derived.weights * positions > WORK_WORTH_SHARING and derived.cores.is_worthwhile()
         threads = min(torch.get_num_threads(), MAX_THREADS_PER_SENTENCE) if shared else 1
         types = tuple((tensor.dtype, *array.shape[2:]) for tensor, array in zip(inputs, arrays, strict=True))
         with self._lock:
             session = derived.session(stage, types, owners is not None, threads)
         masks = [next(later for later in arrays[index:] if later.dtype == bool) for index in range(len(arrays))]
-        lengths = [mask.sum(1).tolist() for mask in masks]
-
-        too_many = cast(int, dict(stage.constants).get("top_words", 1)) > MAX_TOP_WORDS
+        lengths = [list(map(sum, mask.tolist())) if rows == 1 else mask.sum(1).tolist() for mask in masks]
 
         def run_sentence(number: int) -> list[np.ndarray]:
             own = slice(*starts[number : number + 2])
             trimmed = [array[own, : max(length[own])] for array, length in zip(arrays, lengths, strict=True)]
-            feed = dict(zip(session.names, trimmed, strict=True))
-            if session.projects:
-                given = dict(zip(session.parameters, trimmed, strict=True))
-                # Words that are asked for, beyond the end token, are scored against the whole vocabulary.
-                asks = "asked_ids" in given and given["asked_ids"].size > 1
-                feed |= derived.projection.inputs_for(None if asks or too_many else given["input_ids"][0].tolist())
-            return session.runtime.run(None, feed)
+            return session.run(trimmed)
 
+        if threads > 1:
+            with derived.cores.timing((stage, positions)):
+                return tuple(map(torch.from_numpy, run_sentence(0)))
         return tuple(map(_batch_of, zip(*map_in_threads(run_sentence, len(starts) - 1), strict=True)))
 
 

@@ -17,7 +17,7 @@ from hf_nat.modeling.cmlm_config import CmlmConfig
 from hf_nat.modeling.glancing import first_pass, random_positions
 from hf_nat.modeling.layers import KeysAndValues, positions_of
 from hf_nat.modeling.network import NatNetwork, Source
-from hf_nat.modeling.padding import mask_of, padded
+from hf_nat.modeling.padding import mask_of, padded, rows_of
 from hf_nat.modeling.pretrained import StageRunner
 from hf_nat.ops import vocabulary_normaliser
 
@@ -115,9 +115,9 @@ class CmlmForConditionalGeneration(NatNetwork):
         length_scores, memory = run("source_stage", input_ids, mask)
 
         def predict(owners: np.ndarray, canvases: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            rows, ids, sizes = (torch.from_numpy(array).to(input_ids.device) for array in (owners, canvases, lengths))
-            canvas_mask = torch.arange(ids.shape[1], device=ids.device) < sizes[:, None]
-            inputs = ids, canvas_mask, input_ids[rows], memory.to(ids.device)[rows], mask[rows]
+            canvas = (torch.from_numpy(canvases), mask_of(torch.from_numpy(lengths)))
+            source = (rows_of(part, owners) for part in (input_ids, memory, mask))
+            inputs = (part.to(input_ids.device) for part in (*canvas, *source))
             scores, words = run("pass_stage", *inputs, owners=owners)
             return scores[..., 0].float().numpy(force=True), words[..., 0].numpy(force=True)
 

@@ -70,8 +70,8 @@ class NatNetwork(NatPreTrainedModel):
         languages = {tag: language for language, tag in self.config.language_tags.items()}
         digits = self.config.real_repeats.get(DIGITS, ()) if options.repeats == "real" else ()
         sentences = []
-        for ids, length, own in zip(input_ids.tolist(), mask.sum(1).tolist(), constraints, strict=True):
-            source, language = ids[:length], languages.get(ids[0])
+        for ids, flags, own in zip(input_ids.tolist(), mask.tolist(), constraints, strict=True):
+            source, language = ids[: sum(flags)], languages.get(ids[0])
             real = real_repeats(options.repeats, self.config.real_repeats, language, source)
             ngrams = functools.partial(self.ngram_models.get, language or "")
             sentences.append(Sentence(source, own, real, ngrams, digits))

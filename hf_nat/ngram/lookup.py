@@ -1,10 +1,10 @@
 """Compiled look-up. A state is the node of the longest context that the model knows."""
 
 from hf_nat.ngram.model import UNKNOWN, Trie
-from hf_nat.ops.numba_tools import kernel
+from hf_nat.ops.numba_tools import kernel, leaf_kernel
 
 
-@kernel
+@leaf_kernel
 def advance(trie: Trie, state: int, word: int) -> tuple[float, int]:
     """The word's log10 probability, and the state after it."""
     if not 0 <= word < trie.first_children[1] - 1:

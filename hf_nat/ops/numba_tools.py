@@ -17,13 +17,17 @@ _OPERATIONS_PER_SHARE = 1_000_000  # A few hundred microseconds: less is not wor
 inlined = numba.njit(fastmath=_FAST_MATH, error_model="numpy", forceinline=True)
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile on first use, releasing the GIL."""
-    compile_ = functools.partial(numba.njit, function, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
+    compile_ = functools.partial(numba.njit, function, nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)
     try:
         return compile_(cache=True)
     except RuntimeError:  # Neither the install nor the user's cache folder is writable.
         return compile_()
+
+
+# For a helper that allocates nothing. It then counts no references to its arrays, which costs more than its own work.
+leaf_kernel = functools.partial(kernel, _nrt=False)
 
 
 def across_threads(function: Callable[..., None], operations: int, *arrays: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 import copy
 import random
+import types
 
 import pytest
 import torch
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from make_numbers import spell
 
 from hf_nat.decoding import Constraints
-from hf_nat.inference import SentenceTranslator, cuda_engine, onnx_engine
+from hf_nat.inference import SentenceTranslator, core_sharing, cuda_engine, onnx_engine
 from hf_nat.inference.batching import token_batches
 from hf_nat.inference.cuda_engine import CudaGraphEngine, bucket
 from hf_nat.inference.engine import ModelWatch
@@ -210,6 +211,16 @@ def test_cuda_graphs_equal_eager_execution_for_a_cmlm(trained_cmlm):
     (model, tokenizer), sentences = load_checkpoint(trained_cmlm), [spell(n, "en") for n in range(7, 90_000, 997)]
     expected = SentenceTranslator(model.cuda(), tokenizer, "eager").translate(sentences, "de")
     assert SentenceTranslator(model, tokenizer, keep_dtype=True).translate(sentences, "de") == expected
+
+
+def test_a_sentence_stops_sharing_cores_while_runs_stall_and_then_tries_again(monkeypatch):
+    cores, clock = core_sharing.CoreSharing(), [0.0]
+    monkeypatch.setattr(core_sharing, "time", types.SimpleNamespace(perf_counter=lambda: clock[0]))
+    for size, seconds in [(10, 1), (90, 9), (10, 1.5)] * 9 + [(10, 3)] * core_sharing.MAX_STALLS:
+        assert cores.is_worthwhile()
+        with cores.timing(size):
+            clock[0] += seconds
+    assert [cores.is_worthwhile() for _ in range(core_sharing.RUNS_ALONE)].count(True) == 1
 
 
 def test_buckets():
