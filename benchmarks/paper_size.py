@@ -39,6 +39,8 @@ def save_random_model(folder: Path, tokenizer: NatTokenizer, lines: list[str], a
     config = with_settings(default_config(arch), settings)
     config.vocab_size = len(tokenizer)
     model = ARCHITECTURES[arch](config)
+    # A random model copies its input, and a mask or a tag would leave no text to decode.
+    model.get_input_embeddings().weight[: max(tokenizer.tag_ids.values()) + 1] = 0
     if arch == "cmlm":  # The five lengths around the source's
         model.length_head.bias[config.max_sentence_length - 2 :][:5] = 100
     if arch == "dat":

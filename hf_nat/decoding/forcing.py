@@ -7,23 +7,30 @@ from hf_nat.decoding.graph import Graph
 
 
 def prefix_masses(transitions: Tensor, emissions: Tensor) -> Tensor:
-    """(token, vertex): the log-probability of the paths that emit the tokens up to one, and are then at the vertex.
+    """(..., token, vertex): the log-probability of the paths that emit the tokens up to one, ending at the vertex.
 
     Args:
-        transitions: (vertex, vertex), of one sentence. The first vertex emits none of the tokens.
-        emissions: (vertex, token).
+        transitions: (..., vertex, vertex). The first vertex emits none of the tokens.
+        emissions: (..., vertex, token).
     """
-    masses = [transitions[0] + emissions[:, 0]]
-    for emission in emissions.T[1:]:
-        masses.append((masses[-1][:, None] + transitions).logsumexp(0) + emission)
-    return torch.stack(masses)
+    first, *others = emissions.unbind(-1)
+    masses = [transitions[..., 0, :] + first]
+    for emission in others:
+        masses.append((masses[-1][..., None] + transitions).logsumexp(-2) + emission)
+    return torch.stack(masses, -2)
 
 
-def token_scores(transitions: Tensor, emissions: Tensor) -> list[float]:
-    """log P(token | earlier tokens), over all paths. The last token is the end, which the last vertex must emit."""
-    masses = prefix_masses(transitions, emissions).double()
-    prefixes = torch.cat([masses.new_zeros(1), masses[:-1, :-1].logsumexp(1), masses[-1, -1:]])
-    return prefixes.diff().nan_to_num(-torch.inf, neginf=-torch.inf).tolist()
+def token_scores(transitions: Tensor, emissions: Tensor, sizes: list[int], counts: list[int]) -> list[list[float]]:
+    """log P(token | earlier tokens) over all paths, for a batch of graphs of these sizes with these numbers of words.
+
+    After its words, each has the end token, which its last vertex must emit.
+    """
+    masses, last = prefix_masses(transitions, emissions).double(), torch.tensor(sizes, device=emissions.device) - 1
+    is_inner = torch.arange(masses.shape[2], device=last.device) < last[:, None, None]
+    totals, rows = masses.where(is_inner, -torch.inf).logsumexp(2), range(len(sizes))
+    totals[rows, counts] = masses[rows, counts, last]
+    scores = totals.diff(prepend=totals.new_zeros(len(sizes), 1)).nan_to_num(-torch.inf, neginf=-torch.inf)
+    return [row[: count + 1] for row, count in zip(scores.tolist(), counts, strict=True)]
 
 
 def force_prefixes(graph: Graph) -> Graph:

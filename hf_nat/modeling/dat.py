@@ -117,11 +117,7 @@ class DatForConditionalGeneration(NatNetwork):
     ) -> list[list[float]]:
         graph = self.graph(input_ids, mask, run, words, self.generation_config.candidates)
         assert graph.constraint_scores is not None
-        transitions, emissions = graph.transitions.cpu(), graph.constraint_scores.cpu()
-        return [
-            token_scores(transitions[row, :size, :size], emissions[row, :size, : len(ids) + 1])
-            for row, (size, ids) in enumerate(zip(graph.lengths, words, strict=True))
-        ]
+        return token_scores(graph.transitions, graph.constraint_scores, graph.lengths, list(map(len, words)))
 
     def graph(
         self, input_ids: Tensor, mask: Tensor, run: StageRunner, asked: list[list[int]] | None, top_words: int

@@ -217,7 +217,8 @@ def test_token_scores_are_conditional_probabilities_over_all_paths():
     everything = sentence_probabilities(example)
     masses = [sum(p for other, p in everything.items() if other[:size] == words[:size]) for size in range(4)]
     expected = [math.log(after / before) for before, after in itertools.pairwise([*masses, everything[words]])]
-    assert token_scores(transitions, emissions[:, [*words, 2]]) == pytest.approx(expected, abs=1e-5)
+    (scores,) = token_scores(transitions[None], emissions[None, :, [*words, 2]], [len(transitions)], [len(words)])
+    assert scores == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize(
