@@ -1,6 +1,7 @@
 """Time models of the papers' sizes, text in to text out: `python benchmarks/paper_size.py --device cuda`.
 
-The weights are random, so lengths are forced: 28 tokens in and, as nearly as each search allows, 28 out.
+The weights are random, so lengths are forced: 28 tokens in and 28 out. A DAT's path can only be forced to have at least
+that many, and has up to twice as many.
 """
 
 import argparse

@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import gc
 import importlib
 import logging
 import os
@@ -59,6 +60,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(f"unknown argument {unknown[0]}." + (f" Did you mean {close[0]}?" if close else ""))
 
     _send_messages_to_standard_error()
+    gc.freeze()  # Or each full collection would walk every object of the libraries.
     try:
         command.run(arguments)
     except BrokenPipeError:
@@ -68,6 +70,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit(130)
     except (ValueError, OSError, FloatingPointError) as error:
         parser.exit(1, f"{parser.prog}: error: {error}\n")
+    finally:
+        gc.unfreeze()  # Triton reports at exit whatever was never collected.
 
 
 def _send_messages_to_standard_error() -> None:
