@@ -1,6 +1,8 @@
 """Where a line's sentences end. The library's rules decide, on a copy of the line without what misleads them."""
 
+import functools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import regex
 import sentencex
@@ -23,7 +25,7 @@ _NEW_SENTENCE = regex.compile(r" [\p{Lu}¿¡]")
 
 
 def sentence_ends(line: str, spans: Sequence[Span], languages: Sequence[str]) -> list[int]:
-    """Where the rules of all the languages agree, and after an emoji that takes the place of a full stop."""
+    """By the rules of the likeliest of the languages, and after an emoji that takes the place of a full stop."""
     ends = {
         end
         for start, end, kind in spans
@@ -33,7 +35,7 @@ def sentence_ends(line: str, spans: Sequence[Span], languages: Sequence[str]) ->
     if _INNER_STOP.search(hidden):
         capitalised = _STARTS_LOWER.sub("A", hidden) if line.islower() else hidden
         plain = _MISLEADING.sub(" ", _CLOSES_BEFORE_STOP.sub("q", capitalised))
-        for next_start in set.intersection(*(set(_starts(language, plain)) for language in languages)):
+        for next_start in _likeliest_starts(plain, languages):
             stop = next_start
             while stop and plain[stop - 1] == " ":
                 stop -= 1
@@ -44,9 +46,30 @@ def sentence_ends(line: str, spans: Sequence[Span], languages: Sequence[str]) ->
     return sorted(ends)
 
 
+def _likeliest_starts(text: str, languages: Sequence[str]) -> set[int]:
+    """Usually the languages' rules agree. But "red." is an abbreviation in Dutch, and "z." only in German."""
+    found = {code: set(_starts(code, text)) for code in {language.split("_")[0] for language in languages}}
+    agreed = set.intersection(*found.values())
+    if all(starts == agreed for starts in found.values()) or (identifier := _identifier(frozenset(found))) is None:
+        return agreed
+    return found[identifier.classify(text[:WINDOW])[0]]
+
+
+@functools.cache
+def _identifier(codes: frozenset[str]) -> Any:
+    """None if it knows none of them. It takes half a second to load."""
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    identifier = LanguageIdentifier.from_model_file(MODEL_FILE)
+    if not (known := sorted(codes.intersection(identifier.nb_classes))):
+        return None
+    identifier.set_languages(known)
+    return identifier
+
+
 def _starts(language: str, text: str) -> Iterator[int]:
     for first in range(0, len(text), WINDOW):
         origin = max(0, first - CONTEXT)
-        for found in sentencex.get_sentence_boundaries(language.split("_")[0], text[origin : first + WINDOW + CONTEXT]):
+        for found in sentencex.get_sentence_boundaries(language, text[origin : first + WINDOW + CONTEXT]):
             if first <= origin + found["end_index"] < first + WINDOW:
                 yield origin + found["end_index"]

@@ -113,7 +113,7 @@ class Job:
         self, sources: list[list[int]], disguises: Iterable[Disguise], terms: list[list[str]]
     ) -> list[list[Hypothesis]]:
         encode = self.translator.tokenizer.encode_pieces
-        constraints = [Constraints(*encode([own.prefix])) if own.prefix else _FREE for own in disguises]
+        constraints = [Constraints(encode([own.prefix])[0]) if own.prefix else _FREE for own in disguises]
         search: Callable[..., list[list[Hypothesis]]] = functools.partial(
             self.translator.hypotheses, tgt_lang=self.target, via=self.via, **self.options
         )

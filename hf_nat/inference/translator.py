@@ -64,9 +64,11 @@ class Translator(SentenceTranslator):
         terms = None if not glossary else glossary if isinstance(glossary, Glossary) else Glossary(glossary)
         # Terms that are required of every line can only be asked of the line as a whole.
         splits = split_sentences and not (terms and terms.required_by(""))
-        languages = self._source_languages(src_lang, target) if splits else []
-        splitter = Splitter(languages, functools.partial(self._spans, terms) if protect else lambda line: [])
-        prefixes = [prefix or ""] * len(texts) if isinstance(prefix, str) or not prefix else prefix
+        languages = self.tokenizer.languages if src_lang is None else [self.tokenizer.resolve_language(src_lang)]
+        find_own_spans = functools.partial(self._spans, terms) if protect else lambda line: []
+        splitter = Splitter(languages if splits else [], find_own_spans)
+        prefix = prefix or ""
+        prefixes = [prefix] * len(texts) if isinstance(prefix, str) else prefix
         if texts and len(prefixes) != len(texts):
             raise ValueError(f"There are {len(prefixes)} prefixes for {len(texts)} texts.")
         documents = [
@@ -83,11 +85,6 @@ class Translator(SentenceTranslator):
     @functools.cached_property
     def _foreign_letter(self) -> str:
         return foreign_letter(self.tokenizer.languages, self.tokenizer.get_vocab())
-
-    def _source_languages(self, src_lang: str | None, target: str) -> list[str]:
-        if src_lang is not None:
-            return [self.tokenizer.resolve_language(src_lang)]
-        return [language for language in self.tokenizer.tag_ids if language != target] or [target]
 
     def describe(self, translation: Translation) -> dict[str, Any]:
         """A translation that was made with `return_scores`, as the pipeline and `--json` give it."""

@@ -52,7 +52,8 @@ def _has_tags(tokenizer: Any) -> bool:
 class OwnTeacher:
     def __init__(self, translator: SentenceTranslator, **options: Any) -> None:
         has_beam = "beam" in getattr(translator.model, "methods", AUTOREGRESSIVE_METHODS)
-        self.translator, self.options = translator, ({"method": "beam"} if has_beam else {}) | options
+        self.translator = translator
+        self.options: dict[str, Any] = ({"method": "beam"} if has_beam else {}) | options
         translator.translate([], [], **self.options)
 
     def check(self, direction: Direction) -> None:

@@ -169,11 +169,11 @@ def test_sentences(text, expected):
     assert sentences(text) == expected
 
 
-def test_with_no_source_language_a_sentence_ends_only_where_all_agree():
-    assert sentences("Er kam am 3. Mai. Er ging.", Splitter(["en", "de"], find_spans)) == [
-        "Er kam am 3. Mai.",
-        "Er ging.",
-    ]
+@pytest.mark.parametrize(
+    "expected", [["Er kam am 3. Mai bzw. Juni.", "Er ging."], ["The car is red.", "So is the house."]]
+)
+def test_with_no_source_language_the_likeliest_ones_rules_apply(expected):
+    assert sentences(" ".join(expected), Splitter(["en", "de", "nl"], find_spans)) == expected
 
 
 def test_sentences_of_an_unspaced_script_get_spaces_in_a_spaced_one(tokenizer):
