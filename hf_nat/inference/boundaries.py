@@ -71,5 +71,5 @@ def _starts(language: str, text: str) -> Iterator[int]:
     for first in range(0, len(text), WINDOW):
         origin = max(0, first - CONTEXT)
         for found in sentencex.get_sentence_boundaries(language, text[origin : first + WINDOW + CONTEXT]):
-            if first <= origin + found["end_index"] < first + WINDOW:
+            if first <= origin + found["end_index"] < min(len(text), first + WINDOW):
                 yield origin + found["end_index"]

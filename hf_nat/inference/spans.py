@@ -29,11 +29,13 @@ _PATTERNS: dict[Kind, list[str]] = {
         r"!?\[(?=[^\[\]]{0,500}+\][(\[])|\]\((?:[^()]|\([^()]{0,200}+\)){0,2000}+\)|\]\[\w{0,99}+\]",
         r"(?:`{3,}+|~{3,}+)[\w+\-]*+",
         r"(?<![\p{L}*])\*++|\*++(?!\p{Ll})|(?<!\w)_++|(?<!_)_++(?!\w)|~~|\|",
+        r"\x1B\[[0-9;]{0,40}+[A-Za-z]|(?:(?!\s)\p{Cc})++",  # A terminal's colours, and other control characters
         r"\\[nt](?![a-z]{0,40}+[\\.]\w)",
     ],
     # Emoji, and symbols that few corpora have
     "mark": [
         rf"(?:[0-9#]\uFE0F?\u20E3|[\p{{Extended_Pictographic}}\p{{Regional_Indicator}}]{_EMOJI_PARTS}*+)++",
+        r"[µμ][A-Za-z]{1,3}\b",
         r"(?<!\S)[:;]-?[)(DP](?!\S)",
         r"(?:(?![+−°$€£~])[\p{Sm}\p{So}\p{Sc}\p{Co}^•§¶†])++(?!\d)",
         _ENTITY,

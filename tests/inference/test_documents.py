@@ -30,6 +30,7 @@ SPANS = [
         "123e4567-e89b-12d3-a456-426614174000",
         "README.MD",
     ),
+    *("µm", "\x1b[32m", "\0"),
     *("/usr/local/bin", "C:\\Users\\ann", "你好", "Привет мир"),
 ]
 WORDS = ["the", "Dog", "ran", "früh", "I", "Tom", "Dr.", "ß", "x" * 70]

@@ -34,6 +34,15 @@ def test_saving_keeps_weights_config_and_search(tmp_path, settings):
     assert (type(loaded.generation_config), loaded.generation_config.method) == (hf_nat.NatGenerationConfig, "greedy")
 
 
+def test_a_checkpoint_without_the_later_records_translates(tmp_path):
+    config = Path(shutil.copytree(hf_nat.DEMO_MODEL, tmp_path / "model"), "config.json")
+    later = {"longest_trained_source", "training_record", "target_pieces", "weights_checksum"}
+    settings = json.loads(config.read_text())
+    config.write_text(json.dumps({name: settings[name] for name in settings.keys() - later}))
+    pipe = transformers.pipeline("translation", str(config.parent))
+    assert pipe("Where is the station?", tgt_lang="de") == [{"translation_text": "Wo ist der Bahnhof?"}]
+
+
 FRESH_PROCESS = """
 import sys
 from transformers import pipeline

@@ -118,13 +118,16 @@ def test_two_processes_get_the_gradient_of_one(numbers, tmp_path):
     assert json.loads((tmp_path / "two/training_summary.json").read_text())["history"] == summary["history"]
 
 
+@pytest.mark.parametrize("arch", ["dat", "cmlm"])
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
-def test_half_precision_trains_on_very_short_and_very_long_sentences(tmp_path, precision):
+def test_half_precision_trains_on_very_short_and_very_long_sentences(tmp_path, precision, arch):
     (file := tmp_path / "t.en-de.tsv").write_text(
         f"no\tnein\n{'the red kite and ' * 25}\t{'der rote Milan und ' * 25}\n"
     )
     summary = train(
-        tiny_recipe(tmp_path, tmp_path / "run", data=file, max_steps=20, batch_tokens=1024, precision=precision)
+        tiny_recipe(
+            tmp_path, tmp_path / "run", data=file, max_steps=20, batch_tokens=1024, precision=precision, arch=arch
+        )
     )
     assert summary["skipped_steps"] < (8 if precision == "fp16" else 1)  # fp16 first has to find its loss scale.
     assert all(
