@@ -72,7 +72,7 @@ def _shifted(spans: Iterable[Span], origin: int) -> list[Span]:
 
 
 def _trimmed(sentence: Sentence, markers: bool = False) -> Parts:
-    """Set apart white space, marks and a last comma around the words; if `markers`, also list markers and quotes."""
+    """Set apart the white space and marks around the words; if `markers`, also list markers, quotes and a comma."""
     text, spans = sentence.text, sentence.spans
     if not any(_LETTER.search(text, *stretch) for stretch in between(spans, 0, len(text))):
         return [text]
@@ -86,11 +86,11 @@ def _trimmed(sentence: Sentence, markers: bool = False) -> Parts:
         start = past
     if not _LETTER.search(text, start):  # Its only letter was the marker's.
         return [text]
-    span_ends = {span.end for span in spans}
+    span_ends, commas = {span.end for span in spans}, ",;:—–" if markers or unfinished else ""
     while True:
         while end > start and (text[end - 1].isspace() or text[end - 1] in "\ufeff\u200b"):
             end -= 1
-        if end > start and text[end - 1] in ",;:—–" and end not in span_ends and not _ENTITY_END.match(text, end):
+        if end > start and text[end - 1] in commas and end not in span_ends and not _ENTITY_END.match(text, end):
             end, unfinished = end - 1, True
             continue
         # The full stop goes too, if a mark comes before it.
