@@ -65,8 +65,7 @@ class Translator(SentenceTranslator):
         # Terms that are required of every line can only be asked of the line as a whole.
         splits = split_sentences and not (terms and terms.required_by(""))
         languages = self.tokenizer.languages if src_lang is None else [self.tokenizer.resolve_language(src_lang)]
-        find_own_spans = functools.partial(self._spans, terms) if protect else lambda line: []
-        splitter = Splitter(languages if splits else [], find_own_spans)
+        splitter = Splitter(languages if splits else [], lambda line: self._spans(terms, line) if protect else [])
         prefix = prefix or ""
         prefixes = [prefix] * len(texts) if isinstance(prefix, str) else prefix
         if texts and len(prefixes) != len(texts):
