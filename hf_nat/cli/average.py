@@ -34,9 +34,8 @@ def run(arguments: argparse.Namespace) -> None:
         model = finished
         stamp(model)
     record = getattr(model.config, "training_record", {})
-    model.config.training_record = {
-        name: record[name] for name in record if name in ("settings", "credit")
-    }  # No scores
+    unscored = {name: record[name] for name in record if name in ("settings", "credit")}
+    model.config.training_record = unscored
     output = RunFolder(arguments.output_dir)
     with output.claimed(resume=False, overwrite=arguments.overwrite):
         output.save_model(model, tokenizer)

@@ -3,7 +3,7 @@
 import argparse
 import logging
 
-from hf_nat.cli.options import add_data_arguments, add_device_arguments, chosen_device, read_data, search_options
+from hf_nat.cli.options import add_data_arguments, add_device_arguments, chosen_device, given_options, read_data
 from hf_nat.cli.stages import add_stage_arguments, open_rows
 from hf_nat.synthesis import distill
 from hf_nat.synthesis.teachers import load_teacher
@@ -26,6 +26,6 @@ def run(arguments: argparse.Namespace) -> None:
     with open_rows(arguments.output) as write:
         device = chosen_device(arguments)
         teacher, tokenizer = load_teacher(arguments.teacher)
-        settings = search_options(arguments, "prompt", "num_proc", "engine", "method", "num_beams")
+        settings = given_options(arguments, "prompt", "num_proc", "engine", "method", "num_beams")
         write(rows := distill(read_data(arguments), teacher.to(device), tokenizer, **settings))
     logger.info(f"Distilled {len(rows):,} pairs.")

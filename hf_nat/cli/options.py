@@ -90,12 +90,12 @@ def load_model(
     return model.to(device), tokenizer
 
 
-def search_options(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
-    return {
-        name: value
-        for name in names or (*SEARCH_OPTIONS, "reranker")
-        if (value := getattr(arguments, name)) is not None
-    }
+def given_options(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def search_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return given_options(arguments, *SEARCH_OPTIONS, "reranker")
 
 
 @contextlib.contextmanager

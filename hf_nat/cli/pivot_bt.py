@@ -4,7 +4,7 @@ import argparse
 import logging
 from typing import get_args
 
-from hf_nat.cli.options import add_data_arguments, add_model_arguments, load_model, read_data, search_options
+from hf_nat.cli.options import add_data_arguments, add_model_arguments, given_options, load_model, read_data
 from hf_nat.cli.stages import add_stage_arguments, open_rows
 from hf_nat.synthesis import pivot_back_translate
 from hf_nat.synthesis.pivot import Mode
@@ -24,6 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     with open_rows(arguments.output) as write:
         (model, tokenizer), corpus = load_model(arguments), read_data(arguments)
-        settings = search_options(arguments, "seed", "mode", "share", "num_proc", "engine", "method")
+        settings = given_options(arguments, "seed", "mode", "share", "num_proc", "engine", "method")
         write(synthetic := pivot_back_translate(corpus, model, tokenizer, **settings))
     logger.info(f"Made {len(synthetic):,} synthetic pairs from {len(corpus):,} real ones.")

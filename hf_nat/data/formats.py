@@ -13,7 +13,7 @@ import langcodes
 import pyarrow.parquet
 
 from hf_nat.files import open_bytes, read_lines
-from hf_nat.tokenization.languages import common_language_in_name, language_in_name
+from hf_nat.tokenization.languages import base_language, common_language_in_name, language_in_name
 
 SIDES = ("source", "target")
 SAMPLE_LINES = 200
@@ -155,9 +155,9 @@ def _column_called(cell: str, languages: Sequence[str] | None) -> str:
     for code in languages or ():
         language = langcodes.Language.get(code)
         own = {language.display_name(other).casefold() for other in ("en", *(languages or ()))}
-        regional = all(other == code or other.split("_")[0] != code for other in languages or ())
+        regional = all(other == code or base_language(other) != code for other in languages or ())
         codes = {common_language_in_name(spelling) or "" for spelling in spellings}
-        if own & spellings or code in codes or (regional and code in {other.split("_")[0] for other in codes}):
+        if own & spellings or code in codes or (regional and code in {base_language(other) for other in codes}):
             return code
     return name
 

@@ -46,6 +46,6 @@ class Hypothesis(NamedTuple):
     cut: bool = False  # By a limit on its length
 
 
-START_ID, END_ID, MASK_ID = 0, 2, 3
+MASK_ID = 3
 LAST_CONTROL_ID = MASK_ID  # A search drops any control token that comes up among the words.
 NOT_FINITE = "The model's scores are not finite. Its weights are damaged, or they overflow float16: try float32."

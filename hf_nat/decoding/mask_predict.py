@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from hf_nat.decoding.graph import END_ID, MASK_ID, NOT_FINITE, START_ID, Hypothesis, Sentence
+from hf_nat.decoding.graph import MASK_ID, NOT_FINITE, Hypothesis, Sentence
 from hf_nat.decoding.repeats import with_source_numbers, without_stutter
+from hf_nat.ngram.model import END, START
 
 if TYPE_CHECKING:
     from hf_nat.decoding.generation_config import NatGenerationConfig as Options
@@ -43,8 +44,8 @@ def mask_predict(
     """Each sentence's best `count` different translations, best first."""
     prefixes = [sentence.constraints.prefix for sentence in sentences]
     owners, lengths = _likeliest_lengths(predictor.length_scores, prefixes, max(options.lengths, count))
-    words = np.where(np.arange(lengths.max()) < lengths[:, None] - 1, MASK_ID, END_ID)  # (candidate, position)
-    words[:, 0] = START_ID
+    words = np.where(np.arange(lengths.max()) < lengths[:, None] - 1, MASK_ID, END)  # (candidate, position)
+    words[:, 0] = START
     free = words == MASK_ID
     for row, owner in enumerate(owners if any(prefixes) else ()):
         words[row, 1 : 1 + len(prefixes[owner])], free[row, : 1 + len(prefixes[owner])] = prefixes[owner], False

@@ -95,7 +95,7 @@ GRAPH_SEARCHES = {
 def search_graph(graph: Graph, options: "Options", count: int = 1) -> Results:
     if math.isnan(_light(graph.transitions).max() + _light(graph.word_scores).max()):
         raise FloatingPointError(NOT_FINITE)
-    search = GRAPH_SEARCHES[options.method or "lookahead"]
+    search = GRAPH_SEARCHES[options.method]
     if not search.terms and any(sentence.constraints.terms for sentence in graph.sentences):
         raise ValueError(f"Only beam search can require terms, not {options.method}.")
     if search.compiled or options.has_bans:  # One copy from a GPU, rather than one for each sentence.

@@ -13,6 +13,7 @@ from sacrebleu.metrics.base import Metric
 from sacremoses import MosesTokenizer
 
 from hf_nat.evaluation.scorers import TOKENISERS, bleu_scorer, reference_streams
+from hf_nat.tokenization.languages import base_language
 
 _WORD = re.compile(r"\w+|[^\w\s]")
 
@@ -62,7 +63,7 @@ class StutterRate(OfflineMetric):
     """The percentage of translations that say a word twice running where no reference does."""
 
     def _compute(self, predictions: list[str], references: list[list[str]], language: str) -> dict[str, Any]:
-        separate = bleu_scorer(language).tokenizer if language.split("_")[0] in TOKENISERS else str
+        separate = bleu_scorer(language).tokenizer if base_language(language) in TOKENISERS else str
 
         def doubled(text: str) -> set[str]:
             words = _WORD.findall(separate(text).casefold())
@@ -88,8 +89,8 @@ class WrongLanguageRate(OfflineMetric):
     def _compute(
         self, predictions: list[str], references: list[list[str]], language: str, candidates: Sequence[str] = ()
     ) -> dict[str, Any]:
-        target = language.split("_")[0]
-        choices = {target, *(code.split("_")[0] for code in candidates or self._known)} & self._known
+        target = base_language(language)
+        choices = {target, *(base_language(code) for code in candidates or self._known)} & self._known
         if target not in choices or len(choices) < 2:
             return {"score": None, "references": None}
         self._identifier.set_languages(sorted(choices))
@@ -102,7 +103,7 @@ class WrongLanguageRate(OfflineMetric):
 
 
 def split_words(texts: Sequence[str], language: str) -> list[list[str]]:
-    if (code := language.split("_")[0]) in TOKENISERS:
+    if (code := base_language(language)) in TOKENISERS:
         separate = bleu_scorer(code).tokenizer
         return [separate(text).split() for text in texts]
     moses = MosesTokenizer(code)

@@ -5,14 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 
 from sacrebleu.metrics import BLEU
 
-from hf_nat.tokenization.languages import Direction
+from hf_nat.tokenization.languages import Direction, base_language
 
 # For languages that are written without spaces
 TOKENISERS = {"zh": "zh", "yue": "zh", "ja": "ja-mecab", "th": "char", "lo": "char", "km": "char", "my": "char"}
 
 
 def bleu_scorer(language: str, effective_order: bool = False) -> BLEU:
-    return BLEU(tokenize=TOKENISERS.get(language.split("_")[0], "13a"), force=True, effective_order=effective_order)
+    return BLEU(tokenize=TOKENISERS.get(base_language(language), "13a"), force=True, effective_order=effective_order)
 
 
 def bleu(translations: Sequence[str], references: Sequence[str], language: str) -> float:

@@ -8,6 +8,7 @@ import regex
 import sentencex
 
 from hf_nat.inference.spans import Span, with_spans_hidden
+from hf_nat.tokenization.languages import base_language
 
 QUOTES = '"“”„«»「」『』()（）[]'
 WINDOW, CONTEXT = 2000, 200  # Characters. On some text the library's time grows with the square of the length.
@@ -48,7 +49,7 @@ def sentence_ends(line: str, spans: Sequence[Span], languages: Sequence[str]) ->
 
 def _likeliest_starts(text: str, languages: Sequence[str]) -> set[int]:
     """Usually the languages' rules agree. But "red." is an abbreviation in Dutch, and "z." only in German."""
-    found = {code: set(_starts(code, text)) for code in {language.split("_")[0] for language in languages}}
+    found = {code: set(_starts(code, text)) for code in {base_language(language) for language in languages}}
     agreed = set.intersection(*found.values())
     if all(starts == agreed for starts in found.values()) or (identifier := _identifier(frozenset(found))) is None:
         return agreed

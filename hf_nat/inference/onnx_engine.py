@@ -28,21 +28,23 @@ MAX_THREADS_PER_SENTENCE = 4
 WORK_WORTH_SHARING = 80_000_000
 
 
-class Session(NamedTuple):
-    runtime: onnxruntime.InferenceSession
+class StageGraph(NamedTuple):
+    """A stage with its weights, for a session with any number of threads."""
+
+    serialised: bytes
     names: list[str]  # Of the stage's inputs
     parameters: list[str]  # What the stage itself calls them
     projection: Projection | None
     uses_shortlists: bool
 
-    def run(self, inputs: list[np.ndarray]) -> list[np.ndarray]:
+    def feed(self, inputs: list[np.ndarray]) -> dict[str, np.ndarray]:
         """For one sentence."""
         feed, given = dict(zip(self.names, inputs, strict=True)), dict(zip(self.parameters, inputs, strict=True))
         if self.projection is not None:
             # Words that are asked for, beyond the end token, are scored against the whole vocabulary.
             short = self.uses_shortlists and ("asked_ids" not in given or given["asked_ids"].size == 1)
             feed |= self.projection.inputs_for(given["input_ids"][0].tolist() if short else None)
-        return self.runtime.run(None, feed)
+        return feed
 
 
 class Int8Network:
@@ -63,17 +65,17 @@ class Int8Network:
         self.projection = Projection(weight.numpy(), scales.numpy(), shortlists)
         self.weights = sum(weight.numel() for weight in model.parameters())
         self.cores = CoreSharing()
-        self.session = functools.cache(self._session)
+        self.graph, self.session = functools.cache(self._graph), functools.cache(_runtime)
 
-    def _session(self, stage: Stage, input_types: InputTypes, padded: bool, threads: int) -> Session:
+    def _graph(self, stage: Stage, input_types: InputTypes, padded: bool) -> StageGraph:
         with torch.inference_mode(False):
             network = lowered(self._model, safe_weight_range(), padded)
         exported = export_stage(network, stage, input_types)
         names, projects = [slot.name for slot in exported.graph.input], self.projection.install(exported)
         parameters = list(inspect.signature(getattr(network, stage.name)).parameters)[: len(names)]
-        runtime, top_words = _runtime(exported.SerializeToString(), threads), dict(stage.constants).get("top_words", 1)
+        uses_shortlists = cast(int, dict(stage.constants).get("top_words", 1)) <= MAX_TOP_WORDS
         projection = self.projection if projects else None
-        return Session(runtime, names, parameters, projection, cast(int, top_words) <= MAX_TOP_WORDS)
+        return StageGraph(exported.SerializeToString(), names, parameters, projection, uses_shortlists)
 
 
 class Int8Engine(Engine[Int8Network]):
@@ -100,14 +102,15 @@ class Int8Engine(Engine[Int8Network]):
         threads = min(torch.get_num_threads(), MAX_THREADS_PER_SENTENCE) if shared else 1
         types = tuple((tensor.dtype, *array.shape[2:]) for tensor, array in zip(inputs, arrays, strict=True))
         with self._lock:
-            session = derived.session(stage, types, owners is not None, threads)
+            graph = derived.graph(stage, types, owners is not None)
+            session = derived.session(graph.serialised, threads)
         masks = [next(later for later in arrays[index:] if later.dtype == bool) for index in range(len(arrays))]
-        lengths = [list(map(sum, mask.tolist())) if rows == 1 else mask.sum(1).tolist() for mask in masks]
+        lengths = [mask.sum(1).tolist() for mask in masks]
 
         def run_sentence(number: int) -> list[np.ndarray]:
             own = slice(*starts[number : number + 2])
             trimmed = [array[own, : max(length[own])] for array, length in zip(arrays, lengths, strict=True)]
-            return session.run(trimmed)
+            return session.run(None, graph.feed(trimmed))
 
         if threads > 1:
             with derived.cores.timing((stage, positions)):

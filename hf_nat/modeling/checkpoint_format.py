@@ -31,13 +31,16 @@ def write_shim(folder: Path, auto_map: dict[str, str]) -> None:
         )
 
 
-def narrow_weights(file: Path, only_if_exact: bool = False) -> None:
-    """Store a file of float32 weights in float16. The config still says which type they load as."""
-    weights = load_file(file)
-    narrow = {name: weight.half() if weight.dtype == torch.float32 else weight for name, weight in weights.items()}
-    if not only_if_exact or all(torch.equal(weight, narrow[name].to(weight.dtype)) for name, weight in weights.items()):
-        with replaced_when_whole(file) as partial:
-            save_file(narrow, partial, {"format": "pt"})
+def narrow_weights(folder: Path, only_if_exact: bool = False) -> None:
+    """Store a saved model's float32 weights in float16. The config still says which type they load as."""
+    for file in folder.glob("model*.safetensors"):
+        wide = load_file(file)
+        narrow = {name: weight.half() if weight.dtype == torch.float32 else weight for name, weight in wide.items()}
+        if not only_if_exact or all(
+            torch.equal(weight, narrow[name].to(weight.dtype)) for name, weight in wide.items()
+        ):
+            with replaced_when_whole(file) as partial:
+                save_file(narrow, partial, {"format": "pt"})
 
 
 class CheckpointModel(NeverCopied, PreTrainedModel):

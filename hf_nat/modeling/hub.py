@@ -42,20 +42,18 @@ def push_to_hub(
     if tokenizer is None:
         warnings.warn("This model came with no tokenizer. Pass `tokenizer=`, or push one yourself.", stacklevel=3)
     repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
-    existing, is_new_branch = "", False
+    existing = ""
     try:
         existing = Path(api.hf_hub_download(repo_id, constants.REPOCARD_NAME, revision=revision)).read_text("utf-8")
     except RemoteEntryNotFoundError:
         pass
     except RevisionNotFoundError:
-        is_new_branch = True
-    if is_new_branch and revision:
-        api.create_branch(repo_id, branch=revision, exist_ok=True)
+        if revision:
+            api.create_branch(repo_id, branch=revision, exist_ok=True)
 
     with tempfile.TemporaryDirectory() as folder:
         model.save_pretrained(folder, max_shard_size=max_shard_size)
-        for file in Path(folder).glob("model*.safetensors"):
-            narrow_weights(file, only_if_exact=True)  # Those that were stored in float16 go up so too.
+        narrow_weights(Path(folder), only_if_exact=True)  # Those that were stored in float16 go up so too.
         write_shim(Path(folder), getattr(model.config, "auto_map", {}))  # A baseline in the stock class writes none.
         if tokenizer is not None:
             tokenizer.save_pretrained(folder)

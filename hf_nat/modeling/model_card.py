@@ -10,7 +10,7 @@ from transformers import PreTrainedModel
 
 from hf_nat.modeling.architectures import architecture_of, settings_of
 from hf_nat.modeling.stamp import is_as_stamped
-from hf_nat.tokenization.languages import Direction
+from hf_nat.tokenization.languages import Direction, base_language
 from hf_nat.version import __version__
 
 START, END = (
@@ -34,7 +34,7 @@ def model_card(
         f"{before.rstrip()}\n\n{START}\n{_text(model, languages, repo_id)}\n{END}{rest.partition(END)[2] or chr(10)}"
     )
     own_tags = ["hf_nat", *(["non-autoregressive"] if model.config.model_type in _KINDS else [])]
-    card.data["language"] = list(dict.fromkeys(code.split("_")[0] for code in languages)) or card.data.get("language")
+    card.data["language"] = list(dict.fromkeys(base_language(code) for code in languages)) or card.data.get("language")
     card.data["library_name"], card.data["pipeline_tag"] = "transformers", "translation"
     card.data["tags"] = list(dict.fromkeys([*(card.data.get("tags") or ()), *own_tags, *tags]))
     return card

@@ -11,7 +11,7 @@ from hf_nat.inference.engines import EngineName
 from hf_nat.inference.sentences import SentenceTranslator, evaluating
 from hf_nat.modeling.loading import load_checkpoint, load_config
 from hf_nat.modeling.searchers import AUTOREGRESSIVE_METHODS, output_limit
-from hf_nat.tokenization.languages import TAG, Direction, language_in_name, resolve_language
+from hf_nat.tokenization.languages import TAG, Direction, base_language, language_in_name, resolve_language
 
 BATCH_TOKENS = 1024
 
@@ -129,7 +129,7 @@ class StockTeacher:
         stated = [language_in_name(getattr(tokenizer, f"{side}_lang", None) or "") for side in Direction._fields]
         if self._only_direction is None:
             self._only_direction = Direction(*(own or given for own, given in zip(stated, direction, strict=True)))
-        if [code.split("_")[0] for code in direction] != [code.split("_")[0] for code in self._only_direction]:
+        if [base_language(code) for code in direction] != [base_language(code) for code in self._only_direction]:
             raise ValueError(
                 f"The teacher cannot be told a language, so it gives {self._only_direction} and not {direction}. "
                 "Choose its one direction, or give a `prompt`."

@@ -26,6 +26,11 @@ class Direction(NamedTuple):
         return cls(*codes)
 
 
+def base_language(code: str) -> str:
+    """Without any script or region: `pt` for `pt_BR`."""
+    return code.split("_")[0]
+
+
 def language_tag(language: str) -> str:
     return f"<2{language}>"
 
@@ -80,5 +85,5 @@ def common_language_in_name(name: str) -> str | None:
     import langcodes
 
     code = language_in_name(name)
-    language = (code or "").split("_")[0]
+    language = base_language(code or "")
     return code if code and (len(language) == 2 or langcodes.Language.make(language).speaking_population()) else None

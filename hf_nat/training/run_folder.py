@@ -96,8 +96,8 @@ class RunFolder:
     ) -> None:
         with _saving(self.path), tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=self.path) as scratch:
             model.save_pretrained(scratch)
-            for file in Path(scratch).glob("model*.safetensors") if half else ():
-                narrow_weights(file)
+            if half:
+                narrow_weights(Path(scratch))
             tokenizer.save_pretrained(scratch)
             if summary:
                 Path(scratch, SUMMARY_FILE).write_text(json.dumps(summary, indent=2) + "\n")

@@ -36,7 +36,7 @@ def search(example, count=1, prefix=(), terms=(), real_repeats=None, ngrams=None
     graph = Graph(
         transitions[None], *best, [len(emissions)], [sentence], 1, emissions[None, :, sentence.constraints.ids]
     )
-    return search_graph(graph, NatGenerationConfig(**options), count)[0]
+    return search_graph(graph, NatGenerationConfig(**{"method": "lookahead"} | options), count)[0]
 
 
 def spellings(example):
